@@ -1,0 +1,35 @@
+"""Fine-grained named entity recognition with fast conditional random fields."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from finener.config import Config as Config
+    from finener.corpus.documents import Entity as Entity
+    from finener.corpus.documents import Sentence as Sentence
+    from finener.corpus.documents import Span as Span
+    from finener.corpus.reading import read_corpus as read_corpus
+    from finener.cross_validation import cross_validate as cross_validate
+    from finener.errors import FinenerError as FinenerError
+    from finener.recognizer import Recognizer as Recognizer
+
+__version__ = "0.1.0"
+
+# Public names load on first use, so that `finener --help` imports neither numba nor spaCy.
+_HOMES = {
+    "Config": "config",
+    "Entity": "corpus.documents",
+    "FinenerError": "errors",
+    "Recognizer": "recognizer",
+    "Sentence": "corpus.documents",
+    "Span": "corpus.documents",
+    "cross_validate": "cross_validation",
+    "read_corpus": "corpus.reading",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'finener' has no attribute {name!r}")
+    return getattr(import_module(f"finener.{_HOMES[name]}"), name)

@@ -1,0 +1,59 @@
+"""Flat arrays: the form that data takes below the features."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+CACHE_LINE = 64
+
+
+def offsets(lengths: ArrayLike) -> Array:
+    """Where each of a run of pieces starts, and where the last one ends."""
+    lengths = np.asarray(lengths, np.int64)
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=starts[1:])
+    return starts
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """arange(start, start + length) for each pair, end to end."""
+    placed = offsets(lengths)
+    indices: Array = np.repeat(starts - placed[:-1], lengths) + np.arange(placed[-1])
+    return indices
+
+
+def aligned_zeros(rows: int, width: int, dtype: DTypeLike) -> Array:
+    """A matrix that starts on a cache line, so that no vector load straddles two."""
+    size = rows * width * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    skip = -raw.__array_interface__["data"][0] % CACHE_LINE
+    return raw[skip : skip + size].view(dtype).reshape(rows, width)
+
+
+class Rows(NamedTuple):
+    """A list of attributes for each item: item i has ids[start[i]:start[i + 1]]."""
+
+    start: Array  # int64 (items + 1,)
+    ids: Array  # int32
+    values: Array  # float32, one for each id; empty when all are 1
+
+    @classmethod
+    def from_matrix(cls, ids: Array) -> "Rows":
+        n_items, per_item = ids.shape
+        return cls(np.arange(n_items + 1) * per_item, ids.ravel(), np.empty(0, np.float32))
+
+    @property
+    def n_items(self) -> int:
+        return len(self.start) - 1
+
+
+class Features(NamedTuple):
+    """Sentences as integers. A token's attributes are its word's and those of its context."""
+
+    starts: Array  # int64 (sentences + 1,): each sentence's first token
+    word: Array  # int32 (tokens,): the token's item in of_words
+    of_words: Rows
+    of_tokens: Rows

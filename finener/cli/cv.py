@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from finener.cli import options
+
+
+def cv(
+    corpora: options.Corpora,
+    k: Annotated[int, Option("--folds", "-k", min=2, metavar="N", help="How many folds.")] = 10,
+    seed: Annotated[int | None, Option(metavar="N", help="Seeds the folds. [default: 0]")] = None,
+    as_json: options.AsJson = False,
+    predictions: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Save each document's fold and tags as JSON lines."),
+    ] = None,
+    dev: options.Dev = None,
+    config_file: options.ConfigFile = None,
+    algorithm: options.Algorithm = None,
+    parameters: options.Parameters = None,
+    lang: options.Lang = None,
+    workers: options.Workers = None,
+    log: options.Log = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Report k-fold cross-validation scores.
+
+    Example: finener cv corpus.conll -k 10 --predictions folds.jsonl
+    """
+    from finener.cli import tables
+    from finener.cli.progress import TrainingDisplay
+    from finener.corpus.reading import read_corpus
+    from finener.cross_validation import cross_validate
+    from finener.files import check_outputs, write_atomically
+    from finener.tagging.rendering import as_json_lines
+
+    check_outputs([predictions, log], [*corpora, *(dev or []), config_file])
+    config = options.load_config(config_file, parameters, algorithm=algorithm, lang=lang, seed=seed)
+    corpus, held_out = (read_corpus(*paths, encoding=encoding) for paths in (corpora, dev or []))
+    with TrainingDisplay(config, log, folds=k) as display:
+
+        def on_fold(fold: dict[str, Any]) -> None:
+            display.next_fold(f"fold {fold['fold']}/{k}  F1 {tables.percent(fold['f1'])}")
+
+        result = cross_validate(
+            corpus,
+            config,
+            k=k,
+            dev=held_out,
+            workers=workers,
+            on_iteration=display,
+            on_fold=on_fold,
+        )
+    if predictions:
+        with write_atomically(predictions) as file:
+            file.write(as_json_lines(result.predictions()))
+    scores = result.scores()
+    if as_json:
+        print(tables.as_json({"k": k} | scores, config))
+    else:
+        print(tables.by_fold(scores), tables.by_type(scores), sep="\n\n")

@@ -1,0 +1,48 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from finener.config import Config
+
+Corpora = Annotated[
+    list[Path], Argument(metavar="CORPUS...", help="Labelled CoNLL files; - is standard input.")
+]
+ModelToRead = Annotated[Path, Option("--model", "-m", metavar="FILE", help="The model to use.")]
+Dev = Annotated[
+    list[Path] | None,
+    Option(metavar="CORPUS", help="Score this each iteration, stop early and keep the best."),
+]
+ConfigFile = Annotated[
+    Path | None, Option("--config", "-c", metavar="FILE", help="Settings and features, in YAML.")
+]
+Algorithm = Annotated[
+    str | None, Option("--algorithm", "-a", metavar="NAME", help="The optimiser. [default: lbfgs]")
+]
+Parameters = Annotated[
+    list[str] | None,
+    Option("--param", "-p", metavar="NAME=VALUE", help="One setting, such as c2=0.1; repeatable."),
+]
+Lang = Annotated[
+    str | None, Option(metavar="CODE", help="The language of the raw text to tag, such as de.")
+]
+Workers = Annotated[
+    int | None,
+    Option(min=1, max=1024, metavar="N", help="Processes to use. [default: the available cores]"),
+]
+Log = Annotated[
+    Path | None, Option("--log", metavar="FILE", help="Write a JSON line for each iteration.")
+]
+Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
+
+
+def load_config(path: Path | None, parameters: list[str] | None, **options: Any) -> "Config":
+    """The file's settings, then `-p`, then those options that were given."""
+    from finener.config import Config
+
+    given = {name: value for name, value in options.items() if value is not None}
+    return Config.load(path, parameters or ()).with_settings(given)

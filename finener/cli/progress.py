@@ -1,0 +1,57 @@
+"""Training as the user sees it: a bar on a terminal, plain lines elsewhere, and the --log file."""
+
+import json
+import math
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from finener.cli.console import say
+from finener.config import Config
+from finener.files import write_atomically
+from finener.training.progress import Iteration
+
+
+class TrainingDisplay(ExitStack):
+    """Call it with each iteration. With `folds`, call `next_fold` after each of them."""
+
+    def __init__(self, config: Config, log: Path | None, folds: int = 0) -> None:
+        super().__init__()
+        self._config, self._folds, self._finished = config, folds, 0
+        self._log = self.enter_context(write_atomically(log)) if log else None
+        self._bar: Any = None
+        self._share = 0.0
+
+    def __call__(self, step: Iteration) -> None:
+        fold = {"fold": self._finished + 1} if self._folds else {}
+        if self._log:
+            print(json.dumps(fold | step._asdict()), file=self._log)
+        text = f"iteration {step.iteration:>3}  loss {step.loss:>12,.2f}  {step.seconds:6.1f} s"
+        if step.dev_f1 is not None:
+            text += f"  dev F1 {100 * step.dev_f1:.1f}"
+        if sys.stderr.isatty():
+            self._show_bar(f"fold {fold['fold']}/{self._folds}  {text}" if fold else text, step)
+        elif not self._folds:
+            say(text)
+
+    def next_fold(self, summary: str) -> None:
+        self._finished, self._share = self._finished + 1, 0.0
+        if not self._bar:
+            say(summary)
+
+    def _show_bar(self, text: str, step: Iteration) -> None:
+        if not self._bar:  # Only now, as a thread must not run while workers are forked.
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TextColumn
+
+            columns = BarColumn(20), TextColumn("{task.description}")
+            bar = Progress(*columns, console=Console(stderr=True), transient=True)
+            self._bar = self.enter_context(bar)
+            self._bar.add_task("", total=max(self._folds, 1))
+        # The loss's fall shrinks about geometrically, from several times the loss to `delta`.
+        delta, first = max(self._config.delta, 1e-9), 10.0
+        if step.iteration > self._config.period and step.recent_fall > 0 and delta < first:
+            self._share = max(self._share, math.log(first / step.recent_fall, first / delta))
+        share = min(max(self._share, step.iteration / self._config.max_iterations), 1)
+        self._bar.update(0, description=text, completed=self._finished + share)

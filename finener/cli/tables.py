@@ -1,0 +1,66 @@
+"""Scores as plain, aligned text."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from finener import __version__
+from finener.config import Config
+from finener.evaluate.scores import MEASURES
+from finener.text.printable import printable
+
+COUNTS = ("gold", "predicted", "correct")
+
+
+def percent(score: float | None) -> str:
+    return "-" if score is None else f"{100 * score:.1f}"
+
+
+def table(*sections: Sequence[Sequence[str]]) -> str:
+    """Rows with a rule between sections. The first column is text, and the rest are numbers."""
+    shown = [[[printable(cell) for cell in row] for row in section] for section in sections]
+    rows = [row for section in shown for row in section]
+    widths = [max(cell_len(row[n]) for row in rows if n < len(row)) for n in range(len(rows[0]))]
+
+    def line(row: list[str]) -> str:
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False)]
+        cells = [row[0] + pads[0], *map(str.__add__, pads[1:], row[1:])]
+        return "  ".join(cells).rstrip()
+
+    rule = "\n" + "-" * (sum(widths) + 2 * len(widths) - 2) + "\n"
+    return rule.join("\n".join(map(line, section)) for section in shown if section)
+
+
+def by_type(scores: dict[str, Any]) -> str:
+    def row(name: str, of: dict[str, Any], prefix: str = "") -> list[str]:
+        counts = [] if prefix else [f"{of[count]:,}" for count in COUNTS]
+        return [name, *(percent(of[prefix + measure]) for measure in MEASURES), *counts]
+
+    return table(
+        [["type", "precision", "recall", "F1", *COUNTS]],
+        [row(name, of) for name, of in scores["per_type"].items()],
+        [
+            row("micro", scores),
+            row("macro", scores, "macro_"),
+            row("token-weighted", scores, "token_weighted_"),
+        ],
+    )
+
+
+def by_fold(scores: dict[str, Any]) -> str:
+    names = [*MEASURES, "macro_f1", "token_weighted_f1"]
+    folds = [
+        [str(fold["fold"]), *(percent(fold[name]) for name in names), f"{fold['gold']:,}"]
+        for fold in scores["folds"]
+    ]
+    means = [f"{percent(scores['mean'][n])} ± {percent(scores['spread'][n])}" for n in names]
+    heading = ["fold", "precision", "recall", "F1", "macro F1", "token-weighted F1", "gold"]
+    pooled = ["pooled", *(percent(scores[name]) for name in names[:-1]), "", f"{scores['gold']:,}"]
+    return table([heading], folds, [["mean ± sd", *means], pooled])
+
+
+def as_json(scores: dict[str, Any], config: Config) -> str:
+    about = {"version": __version__, "seed": config.seed, "settings": config.as_dict()}
+    return json.dumps(scores | about, indent=2)

@@ -1,0 +1,192 @@
+"""Every setting, declared once with its type, default and help."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Self, get_args, get_origin
+
+import yaml
+
+from finener.errors import ConfigError, suggest
+from finener.features.templates import parse_templates
+from finener.files import PathLike, read_text
+from finener.text.normalise import STEPS
+
+DEFAULT_FEATURES = (
+    "bias", "word", "norm", "shape", "brief",
+    "prefix1", "prefix2", "prefix3", "prefix4", "prefix5", "prefix6",
+    "suffix1", "suffix2", "suffix3", "suffix4", "suffix5", "suffix6", "ngram4",
+    "norm[-2]", "norm[-1]", "norm[1]", "norm[2]", "norm[-4..-1]", "norm[1..4]",
+    "brief[-2]", "brief[-1]", "brief[1]", "brief[2]",
+    "norm[-1] norm[0]", "norm[0] norm[1]", "brief[-1] brief[0] brief[1]",
+    "norm[-1] brief[0]", "brief[0] norm[1]",
+)  # fmt: skip
+
+
+def setting(default: Any, help: str, *, least: float = 0, choices: Iterable[str] = ()) -> Any:
+    about = {"help": help, "least": least, "choices": tuple(choices)}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=about)
+    return field(default=default, metadata=about)
+
+
+@dataclass(frozen=True)
+class Config:
+    """Settings for training. In YAML and after `-p`, `feature_x` is spelt `feature.x`."""
+
+    lang: str = setting("xx", "spaCy's code for the language of raw text; `xx` suits many.")
+    features: tuple[str, ...] = setting(DEFAULT_FEATURES, "The feature templates.")
+    columns: dict[str, int] = setting(
+        {}, "Names for extra input columns, counted from 1, for templates to use.", least=1
+    )
+    normalise: tuple[str, ...] = setting(
+        ("case", "digits"), "What `norm`, affixes and n-grams ignore.", choices=STEPS
+    )
+
+    scheme: str = setting(
+        "bioes", "The labels inside the model, whatever the files use.", choices=["bioes", "bio"]
+    )
+    constrained: bool = setting(True, "Make illegal tag sequences impossible.")
+    margin: float = setting(2.0, "In training, added to the score of `O` on entity tokens.")
+    feature_minfreq: float = setting(0.0, "No weight for an attribute-label pair seen less often.")
+    feature_possible_states: bool = setting(False, "Weigh every attribute with every label.")
+    feature_possible_transitions: bool = setting(True, "Weigh label pairs that were never seen.")
+    feature_all_labels_from: int = setting(
+        50, "Weigh an attribute with every label if it is seen this often; 0 is never."
+    )
+    prune: float = setting(0.01, "After training, drop state weights up to this size.")
+
+    algorithm: str = setting("lbfgs", "L-BFGS; with `c1` above 0, OWL-QN.", choices=["lbfgs"])
+    c1: float = setting(0.0, "The loss includes `c1` times the sum of absolute weights.")
+    c2: float = setting(0.3, "The loss includes `c2` times the sum of squared weights.")
+    max_iterations: int = setting(1000, "Stop after this many iterations.", least=1)
+    delta: float = setting(
+        0.02, "Stop when `period` iterations lower the loss by less than this share."
+    )
+    period: int = setting(5, "See `delta`.", least=1)
+    epsilon: float = setting(
+        1e-5, "Stop when the gradient's norm is below this share of the weights'."
+    )
+    patience: int = setting(
+        15, "Stop after this many iterations with no better dev F1; 0 is never."
+    )
+    num_memories: int = setting(6, "The steps that L-BFGS remembers.", least=1)
+    max_linesearch: int = setting(20, "The most step lengths tried in an iteration.", least=1)
+    seed: int = setting(0, "Seeds the folds of `cv`.")
+
+    def __post_init__(self) -> None:
+        for name, declared in SETTINGS.items():
+            value = _checked(name, declared, getattr(self, declared.name))
+            object.__setattr__(self, declared.name, value)
+        parse_templates(self.features, self.columns)
+
+    @classmethod
+    def load(cls, path: PathLike | None = None, parameters: Iterable[str] = ()) -> Self:
+        """The defaults, changed by a YAML file and then by `NAME=VALUE` parameters."""
+        entries = list(_read_yaml(Path(path))) if path else []
+        for parameter in parameters:
+            name, equals, value = parameter.partition("=")
+            if not equals:
+                raise ConfigError(f"-p {parameter}: write it as NAME=VALUE, such as c2=0.1.")
+            entries.append((name.strip(), value.strip(), f"-p {parameter}: "))
+        return cls()._changed(entries)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        return self._changed((name, value, "") for name, value in settings.items())
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, declared.name) for name, declared in SETTINGS.items()}
+
+    def _changed(self, entries: Iterable[tuple[str, Any, str]]) -> Self:
+        """Apply (name, value, where it was written) entries."""
+        changes, places = {}, {}
+        for written, value, where in entries:
+            name = _public(written)
+            if name not in SETTINGS:
+                raise ConfigError(f"{where}unknown setting {written!r}. {suggest(name, SETTINGS)}")
+            try:
+                changes[SETTINGS[name].name] = _checked(name, SETTINGS[name], value)
+            except ConfigError as error:
+                raise ConfigError(f"{where}{error}") from None
+            places[name] = where
+        try:
+            return replace(self, **changes)
+        except ConfigError as error:  # Only the templates can still be wrong.
+            raise ConfigError(f"{places.get('features', '')}{error}") from None
+
+
+def _public(name: str) -> str:
+    return name.replace("feature_", "feature.", 1)
+
+
+SETTINGS: dict[str, Field[Any]] = {_public(declared.name): declared for declared in fields(Config)}
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+def _checked(name: str, declared: Field[Any], value: Any) -> Any:
+    """The value in its setting's type. Text is converted, as YAML and `-p` give only text."""
+    container, kinds = get_origin(declared.type), get_args(declared.type)
+    if container and isinstance(value, str):  # From -p: a,b or a:1,b:2
+        items = [item.strip() for item in value.split(",") if item.strip()]
+        value = dict(item.partition(":")[::2] for item in items) if container is dict else items
+    if container is tuple:
+        if not isinstance(value, list | tuple):
+            raise ConfigError(f"{name} must be a list, not {value!r}.")
+        return tuple(_scalar(name, kinds[0], declared, item) for item in value)
+    if container is dict:
+        if not isinstance(value, Mapping):
+            raise ConfigError(f"{name} must be a mapping of `name: value`, not {value!r}.")
+        return {str(key): _scalar(name, kinds[1], declared, item) for key, item in value.items()}
+    return _scalar(name, declared.type, declared, value)
+
+
+def _scalar(name: str, kind: Any, declared: Field[Any], value: Any) -> Any:
+    least, choices = declared.metadata["least"], declared.metadata["choices"]
+    if isinstance(value, list | dict):
+        raise ConfigError(f"{name} has a list or a mapping where one value belongs.")
+    text = str(value)
+    if kind is str:
+        if choices and text not in choices:
+            raise ConfigError(f"{name} cannot be {text!r}. {suggest(text, choices)}")
+        return text
+    if kind is bool:
+        if text.lower() not in _TRUTH:
+            raise ConfigError(f"{name} must be true or false, not {text!r}.")
+        return _TRUTH[text.lower()]
+    try:
+        number = kind(text)
+    except ValueError:
+        number = math.nan
+    if not least <= number < math.inf:
+        wanted = "whole number" if kind is int else "number"
+        raise ConfigError(f"{name} must be a {wanted} of {least} or more, not {text!r}.")
+    return number
+
+
+def _read_yaml(path: Path) -> Iterator[tuple[str, Any, str]]:
+    """Each setting in the file, with its place. Scalars stay text: `lang: no` is Norwegian."""
+    try:
+        loader = yaml.BaseLoader(read_text(path))
+        root = loader.get_single_node()
+        if root is None:
+            return
+        if not isinstance(root, yaml.MappingNode):
+            raise ConfigError(f"{path}:1: write one `name: value` on each line.")
+        seen = set()
+        for key, node in root.value:
+            nested = key.value == "feature" and isinstance(node, yaml.MappingNode)
+            for inner, value in node.value if nested else [(key, node)]:
+                name = f"feature.{inner.value}" if nested else str(inner.value)
+                where = f"{path}:{inner.start_mark.line + 1}: "
+                if name in seen:
+                    raise ConfigError(f"{where}{name} is set twice. Keep one.")
+                seen.add(name)
+                yield name, loader.construct_object(value, deep=True), where
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ConfigError(f"{path}: not valid YAML: {str(error).splitlines()[0]}.") from None

@@ -1,0 +1,1 @@
+"""Labelled text: its types, tag schemes, readers and writers."""

@@ -1,0 +1,1 @@
+"""Conditional random fields over integer attributes and labels. No strings."""

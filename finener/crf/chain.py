@@ -1,0 +1,103 @@
+"""The linear-chain CRF. Its weight vector holds the state weights, then the transitions'."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from finener.arrays import Array, Features
+from finener.crf.batches import Batches, Block
+from finener.crf.inference import Inference, Workspace
+from finener.crf.linear import Layout, Linear
+from finener.crf.transitions import Transitions
+from finener.kernels import linear as kernels
+
+DENSE_FROM = 4  # Weights in a row, from which vectors add it faster than a loop does.
+
+
+class ScoredTokens:
+    """Sentences prepared for scoring, block by block, under any weights of one layout."""
+
+    def __init__(self, linear: Linear, features: Features, sentences: Array | slice) -> None:
+        starts = features.starts
+        self.batches = Batches(starts[:-1][sentences], np.diff(starts)[sentences], linear.width)
+        self.linear = linear
+        self.word = features.word[self.batches.tokens]
+        self.of_words = linear.pack(features.of_words)
+        self.of_tokens = linear.pack(features.of_tokens, self.batches.tokens)
+        self.word_scores = linear.matrix(features.of_words.n_items)
+        self.work = Workspace(self.batches, linear.width, self.word_scores.dtype)
+        self._scores = linear.matrix(self.batches.largest_block)
+
+    def blocks(self, table: Array, weights: Array) -> Iterator[tuple[Block, Array]]:
+        """Each block with its scores, which last until the next one."""
+        self.linear.score(self.of_words, table, weights, self.word_scores)
+        for block in self.batches.blocks:
+            rows, scores = block.rows, self._scores[: block.size]
+            kernels.score(
+                self.of_tokens,
+                rows.start,
+                self.word_scores,
+                self.word[rows],
+                table,
+                weights,
+                scores,
+            )
+            yield block, scores
+
+    def best_labels(self, table: Array, weights: Array, inference: Inference) -> Array:
+        """Each token's label on the best path. All the sentences must have been chosen."""
+        by_row, by_token = np.empty((2, len(self.word)), np.int32)
+        for block, scores in self.blocks(table, weights):
+            inference.best(scores, block, self.work, by_row[block.rows])
+        by_token[self.batches.tokens] = by_row
+        labels: Array = by_token
+        return labels
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A trained chain."""
+
+    layout: Layout
+    transitions: Transitions
+    weights: Array
+
+    @property
+    def state_weights(self) -> Array:
+        return self.weights[: len(self.layout.label)]
+
+    @property
+    def transition_weights(self) -> Array:
+        return self.weights[len(self.layout.label) :]
+
+    @cached_property
+    def linear(self) -> Linear:
+        dense = np.flatnonzero(self.layout.sizes >= DENSE_FROM)
+        return Linear(self.layout, dense, self.weights.dtype)
+
+    @cached_property
+    def table(self) -> Array:
+        table = self.linear.matrix(self.linear.n_dense)
+        self.linear.fill_table(self.weights, table)
+        return table
+
+    @cached_property
+    def inference(self) -> Inference:
+        return Inference(self.transitions, self.transition_weights)
+
+    def decode(self, features: Features) -> Array:
+        """Each token's label on its sentence's best path."""
+        tokens = ScoredTokens(self.linear, features, slice(None))
+        return tokens.best_labels(self.table, self.weights, self.inference)
+
+    def pruned(self, least: float) -> tuple["Chain", Array]:
+        """Without state weights up to this size. Also returns the attributes that remain."""
+        kept = np.abs(self.state_weights) > least
+        layout = self.layout.keep(kept)
+        used = layout.sizes > 0
+        used[0] = True  # The null attribute keeps its place.
+        layout = Layout.from_sizes(layout.sizes[used], layout.label, layout.n_labels)
+        weights = np.concatenate([self.state_weights[kept], self.transition_weights])
+        return Chain(layout, self.transitions, weights), np.flatnonzero(used)

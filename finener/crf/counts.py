@@ -1,0 +1,65 @@
+"""How often each attribute occurs with each label, and the weights that this calls for."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from finener.arrays import Array, Rows, ranges
+from finener.crf.linear import Layout
+
+
+class Counts(NamedTuple):
+    """An entry for each attribute and label that occur together."""
+
+    attribute: Array
+    label: Array
+    times: Array
+    energy: Array  # The sum of the squared values; the count, when all values are 1.
+
+
+def count_pairs(
+    rows: Rows, items: Array, labels: Array, n_attributes: int, n_labels: int
+) -> Counts:
+    """Count the attributes of rows[items[k]] with labels[k], for every k."""
+    ones = np.ones(len(items), np.float32)
+    labelled = sparse.csr_array((ones, (labels, items.astype(np.int32))), (n_labels, rows.n_items))
+    # Complex numbers carry both sums through one product: the count is the real part.
+    values = 1 + 1j * rows.values**2 if len(rows.values) else np.ones(len(rows.ids), np.float32)
+    start = rows.start.astype(np.int32)  # Else SciPy widens a copy of the ids.
+    product = labelled @ sparse.csr_array((values, rows.ids, start), (rows.n_items, n_attributes))
+    label = np.repeat(np.arange(n_labels, dtype=np.uint16), np.diff(product.indptr))
+    count = product.data.real
+    return Counts(product.indices, label, count, product.data.imag if len(rows.values) else count)
+
+
+def choose_weights(
+    parts: Iterable[Counts], n_attributes: int, n_labels: int, least: float, all_labels_from: float
+) -> tuple[Layout, Array]:
+    """Give a weight to each pair seen `least` times or more; return each weight's energy too.
+
+    An attribute seen `all_labels_from` times gets a weight for every label. Attribute 0, the
+    null attribute, gets none.
+    """
+    attribute, label, count, energy = map(np.concatenate, zip(*parts, strict=True))
+    shape = n_attributes, n_labels
+    pairs: Any = sparse.csr_array((count + 1j * energy, (attribute, label)), shape)
+    pairs.data[(pairs.data.real < least) | (np.arange(pairs.nnz) < pairs.indptr[1])] = 0
+    pairs.eliminate_zeros()
+    seen = Layout(pairs.indptr.astype(np.int32), pairs.indices.astype(np.uint16), n_labels)
+    if all_labels_from == np.inf:
+        return seen, pairs.data.imag.copy()
+
+    is_full = (np.bincount(attribute, count, n_attributes) >= all_labels_from) & (seen.sizes > 0)
+    sizes = np.where(is_full, n_labels, seen.sizes)
+    layout = Layout.from_sizes(sizes, ranges(np.zeros_like(sizes), sizes), n_labels)
+    places = np.where(
+        np.repeat(is_full, seen.sizes),
+        np.repeat(layout.start[:-1], seen.sizes) + seen.label,
+        ranges(layout.start[:-1], seen.sizes),
+    )
+    layout.label[places] = seen.label
+    energies = np.zeros(len(layout.label), np.float32)
+    energies[places] = pairs.data.imag
+    return layout, energies

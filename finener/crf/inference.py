@@ -1,0 +1,112 @@
+"""Marginals and best paths of a chain, from tokens' scores and a matrix of transition scores."""
+
+from functools import cached_property
+
+import numpy as np
+
+from finener.arrays import Array, aligned_zeros
+from finener.crf.batches import Batches, Block
+from finener.crf.transitions import Transitions
+from finener.kernels import chain
+from finener.kernels.chain import Terms
+from finener.kernels.simd import LANES, TILE
+
+TOLERANCE = {4: 1e-4, 8: 1e-10}  # The relative error allowed in Z, by bytes a float.
+
+
+class Workspace:
+    """The kernels' scratch memory, large enough for any of these batches."""
+
+    def __init__(self, batches: Batches, width: int, dtype: np.dtype) -> None:
+        spare = TILE + 2
+        rows = aligned_zeros(TILE + 2 * spare + batches.largest_batch, width, dtype)
+        self.message, self.ahead, self.alpha = (
+            rows[:TILE],
+            rows[TILE:][:spare],
+            rows[TILE + spare :],
+        )
+        self.scale = np.zeros(len(self.alpha), dtype)
+
+
+class Inference:
+    """Inference under one set of transition weights."""
+
+    def __init__(self, transitions: Transitions, weights: Array) -> None:
+        self.matrix = transitions.scores(weights)
+        self._forward, self._backward = transitions.plans
+        self._edges = transitions.edges(weights.dtype)
+
+    @cached_property
+    def _sum_terms(self) -> tuple[Terms, Terms, float]:
+        top = float(self.matrix.max())
+        factors = np.exp(self.matrix - top)
+        return self._forward.terms(factors, 0), self._backward.terms(factors.T, 0), top
+
+    @cached_property
+    def _max_terms(self) -> tuple[Terms, Array]:
+        n_labels = len(self.matrix)
+        arriving = aligned_zeros(n_labels + 1, self._edges.shape[1], self.matrix.dtype)
+        arriving[:n_labels, :n_labels] = self.matrix.T
+        return self._forward.terms(self.matrix, -np.inf), arriving
+
+    def best(self, scores: Array, block: Block, work: Workspace, out: Array) -> None:
+        """Fill out with the label of each of the block's rows on its sentence's best path."""
+        chain.viterbi(
+            scores, block.steps, block.batches, self._edges, *self._max_terms,
+            work.alpha, work.message, out,
+        )  # fmt: skip
+
+    def marginals(
+        self, scores: Array, block: Block, work: Workspace, out: Array, moves: "MoveCounts"
+    ) -> float:
+        """Fill out with P(label) for the block's rows and add to `moves`. Return Σ log Z."""
+        forward, backward, top = self._sum_terms
+        moves.recent.fill(0)
+        log_z, error = chain.forward_backward(
+            scores, block.steps, block.batches, self._edges, forward, backward,
+            work.alpha, work.scale, work.message, work.ahead, out, moves.recent,
+        )  # fmt: skip
+        if error <= TOLERANCE[scores.itemsize]:
+            moves.scaled += moves.recent
+            return log_z + top * (block.size - block.n_sentences)
+        work.alpha.fill(0)  # It may hold NaN now.
+        out[: block.size] = 0
+        return sum(self._in_log_space(scores, rows, out, moves) for rows in block.sentences())
+
+    def _in_log_space(self, scores: Array, rows: Array, out: Array, moves: "MoveCounts") -> float:
+        """One sentence whose scores are too far apart for scaling. Slow, but never wrong."""
+        n_labels, matrix = len(self.matrix), self.matrix.astype(np.float64)
+        unary = scores[rows, :n_labels].astype(np.float64)
+        unary[0] += self._edges[1, :n_labels]
+        unary[-1] += self._edges[2, :n_labels]
+        alpha, beta = unary.copy(), np.zeros_like(unary)
+        for t in range(1, len(rows)):
+            alpha[t] += _log_sum_exp(alpha[t - 1] + matrix.T)
+        log_z = float(_log_sum_exp(alpha[-1]))
+        for t in range(len(rows) - 1, 0, -1):
+            onward = matrix + (unary[t] + beta[t])
+            beta[t - 1] = _log_sum_exp(onward)
+            moves.plain += np.exp(alpha[t - 1, :, None] + onward - log_z)
+        out[rows, :n_labels] = np.exp(alpha + beta - log_z)
+        return log_z
+
+
+class MoveCounts:
+    """The expected number of each transition, summed over blocks in float64."""
+
+    def __init__(self, inference: Inference) -> None:
+        self._plan, self._factors = inference._forward, inference._sum_terms[0].factors
+        self.recent = aligned_zeros(len(self._factors), LANES, self._factors.dtype)
+        self.scaled = np.zeros(self._factors.shape)  # As the kernel leaves them.
+        self.plain = np.zeros(inference.matrix.shape)
+
+    def total(self) -> Array:
+        return self.plain + self._plan.matrix(self.scaled * self._factors)
+
+
+def _log_sum_exp(terms: Array) -> Array:
+    """Over the last axis. With every term forbidden, the result is -inf and not NaN."""
+    top = np.nan_to_num(terms.max(axis=-1, keepdims=True), neginf=0)
+    with np.errstate(divide="ignore"):
+        total: Array = top[..., 0] + np.log(np.exp(terms - top).sum(axis=-1))
+    return total

@@ -1,0 +1,92 @@
+"""The linear part of a model: which weights exist, and the scores that they give to items."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from finener.arrays import Array, Rows, aligned_zeros, offsets, ranges
+from finener.kernels import linear
+from finener.kernels.linear import Packed
+from finener.kernels.simd import padded
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Attribute a has weights start[a]:start[a + 1], for the labels in that range of `label`."""
+
+    start: Array  # int32 (attributes + 1,)
+    label: Array  # uint16 (weights,)
+    n_labels: int
+
+    @classmethod
+    def from_sizes(cls, sizes: Array, label: Array, n_labels: int) -> "Layout":
+        return cls(offsets(sizes).astype(np.int32), label.astype(np.uint16, copy=False), n_labels)
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.start)
+
+    def select(self, attributes: Array) -> tuple["Layout", Array]:
+        """The layout of these attributes alone, and where its weights are in this one."""
+        first = self.start[attributes]
+        sizes = self.start[attributes + 1] - first
+        places = ranges(first, sizes)
+        return Layout.from_sizes(sizes, self.label[places], self.n_labels), places
+
+    def keep(self, weights: Array) -> "Layout":
+        """The layout with only the weights that this mask marks."""
+        start = offsets(weights)[self.start].astype(np.int32)
+        return Layout(start, self.label[weights], self.n_labels)
+
+
+class Linear:
+    """Scores items under a layout. The `dense` attributes are added as whole vectors."""
+
+    def __init__(self, layout: Layout, dense: Array, dtype: DTypeLike) -> None:
+        self.layout, self.dtype = layout, dtype
+        self.width = padded(layout.n_labels)
+        self.n_dense = len(dense)
+        self._dense_at = np.full(len(layout.start) - 1, -1, np.int32)
+        self._dense_at[dense] = np.arange(len(dense)) * self.width
+        rows, places = layout.select(dense)
+        self._places = places.astype(np.uint32)
+        self._cells = (np.repeat(self._dense_at[dense], rows.sizes) + rows.label).astype(np.uint32)
+
+    def matrix(self, rows: int) -> Array:
+        """Zeros, with a padded column for each label."""
+        return aligned_zeros(rows, self.width, self.dtype)
+
+    def pack(self, rows: Rows, order: Array | None = None) -> Packed:
+        """Prepare these items, in this order, for `score` and `unscore`."""
+        order = np.arange(rows.n_items) if order is None else order
+        dense_start, sparse_start = np.zeros((2, len(order) + 1), np.int64)
+        for _count_then_fill in range(2):
+            dense, sparse, valued = dense_start[-1], sparse_start[-1], len(rows.values) > 0
+            packed = Packed(
+                dense_start,
+                np.empty(dense, np.uint32),
+                np.empty(dense * valued, np.float32),
+                sparse_start,
+                np.empty(sparse, np.uint32),
+                np.empty(sparse, np.uint32),
+                np.empty(sparse * valued, np.float32),
+            )
+            start, label = self.layout.start, self.layout.label
+            linear.pack(rows, order, start, label, self._dense_at, self.width, packed)
+        return packed
+
+    def fill_table(self, weights: Array, table: Array) -> None:
+        """Copy the dense attributes' weights into a matrix of n_dense rows."""
+        linear.copy_cells(weights, self._places, table.reshape(-1), self._cells)
+
+    def read_table(self, table: Array, weights: Array) -> None:
+        linear.copy_cells(table.reshape(-1), self._cells, weights, self._places)
+
+    def score(self, items: Packed, table: Array, weights: Array, out: Array) -> None:
+        """Fill out (items, width) with the scores of all the items."""
+        linear.score(items, 0, self.matrix(1), np.zeros(len(out), np.int32), table, weights, out)
+
+    def unscore(self, items: Packed, table: Array, weights: Array, of: Array) -> None:
+        """Add a gradient by all the items' scores to the gradient by the table and the weights."""
+        linear.unscore(items, 0, self.matrix(1), np.zeros(len(of), np.int32), table, weights, of)

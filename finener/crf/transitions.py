@@ -1,0 +1,75 @@
+"""Which label may follow which, arranged so that the kernels skip the forbidden moves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from finener.arrays import Array, aligned_zeros, offsets
+from finener.kernels.chain import Terms
+from finener.kernels.simd import LANES, padded
+
+
+class TermPlan:
+    """Covers a matrix's allowed cells with terms; see finener.kernels.chain.Terms."""
+
+    def __init__(self, allowed: Array, on_diagonal: Array) -> None:
+        n_labels = len(allowed)
+        source, target = np.nonzero(allowed)
+        diagonal, lane = on_diagonal[source, target], target % LANES
+        group = 2 * (target // LANES) + diagonal
+        span = n_labels + LANES  # A diagonal can begin up to LANES - 1 before label 0.
+        codes = group * span + LANES + source - diagonal * lane
+        distinct, term = np.unique(codes, return_inverse=True)
+        sizes = np.bincount(distinct // span, minlength=2 * padded(n_labels) // LANES)
+        self._bounds = offsets(sizes).astype(np.uint32)
+        self._source = distinct % span - LANES
+        self._cells, self._lanes = (source, target), (term, lane)
+        self._shape = allowed.shape
+
+    def terms(self, matrix: Array, forbidden: float) -> Terms:
+        factors = aligned_zeros(len(self._source), LANES, matrix.dtype)
+        factors[:] = forbidden
+        factors[self._lanes] = matrix[self._cells]
+        return Terms(self._bounds, self._source, factors)
+
+    def matrix(self, factors: Array) -> Array:
+        """The inverse of `terms`, with 0 in forbidden cells."""
+        matrix = np.zeros(self._shape)
+        matrix[self._cells] = factors[self._lanes]
+        return matrix
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """Boolean masks over L labels."""
+
+    allowed: Array  # (L, L): [i, j] says that j may follow i
+    weighted: Array  # (L, L): the allowed moves that have a weight; the others score 0
+    can_start: Array  # (L,)
+    can_end: Array  # (L,)
+
+    @cached_property
+    def n_weights(self) -> int:
+        return int(self.weighted.sum())
+
+    @cached_property
+    def plans(self) -> tuple[TermPlan, TermPlan]:
+        """For the matrix, and for its transpose."""
+        # I-X and E-X follow only B-X and I-X. Labels are grouped by prefix, so these moves lie
+        # on a few diagonals. Without constraints, the block is everything.
+        on_diagonal = self.allowed & (self.allowed.sum(axis=0) <= 2)
+        return TermPlan(self.allowed, on_diagonal), TermPlan(self.allowed.T, on_diagonal.T)
+
+    def scores(self, weights: Array) -> Array:
+        """The (L, L) matrix for these n_weights weights, with -inf where a move is forbidden."""
+        matrix = np.where(self.allowed, 0, -np.inf).astype(weights.dtype)
+        matrix[self.weighted] = weights
+        return matrix
+
+    def edges(self, dtype: np.dtype) -> Array:
+        """What to add to a token's scores: the row is (is first) + 2 · (is last)."""
+        n_labels, start, end = len(self.allowed), self.can_start, self.can_end
+        edges = np.full((4, padded(n_labels)), -np.inf, dtype)
+        edges[:, :n_labels][np.array([np.ones(n_labels, bool), start, end, start & end])] = 0
+        return edges

@@ -1,0 +1,85 @@
+"""k-fold cross-validation."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from finener.config import Config
+from finener.corpus.documents import Document, Span, sentences_of
+from finener.corpus.schemes import tags_from_spans
+from finener.evaluate.folds import assign_folds, split_units
+from finener.evaluate.scores import MEASURES, mean, score, spread
+from finener.recognizer import Corpus, Recognizer, as_documents
+from finener.training.progress import Listener
+from finener.training.trainer import local_trainer
+
+TOKEN_WEIGHTED = [f"token_weighted_{measure}" for measure in MEASURES]
+SUMMARISED = [*MEASURES, *(f"macro_{measure}" for measure in MEASURES), *TOKEN_WEIGHTED]
+
+
+@dataclass
+class CrossValidation:
+    documents: list[Document]
+    folds: list[int]  # Each document's, from 1.
+    predicted: list[list[Span]]  # For each sentence, by the model that never saw it.
+    by_fold: list[dict[str, Any]]
+
+    def scores(self) -> dict[str, Any]:
+        """Entity scores pooled over the folds; token-weighted scores averaged over them."""
+        pooled = score((s.spans for s in sentences_of(self.documents)), self.predicted)
+        means = {name: mean(fold[name] for fold in self.by_fold) for name in SUMMARISED}
+        return pooled | {
+            **{name: means[name] for name in TOKEN_WEIGHTED},
+            "mean": means,
+            "spread": {name: spread(fold[name] for fold in self.by_fold) for name in SUMMARISED},
+            "folds": self.by_fold,
+        }
+
+    def predictions(self) -> Iterator[dict[str, Any]]:
+        """Each document's fold, tokens, and gold and predicted BIO tags."""
+        predicted = iter(self.predicted)
+        for document, fold in zip(self.documents, self.folds, strict=True):
+            first = document.sentences[0]
+            sentences = [
+                {
+                    "tokens": sentence.words,
+                    "gold": tags_from_spans(sentence.spans, len(sentence.words)),
+                    "predicted": tags_from_spans(next(predicted), len(sentence.words)),
+                }
+                for sentence in document.sentences
+            ]
+            yield {"source": f"{first.path}:{first.line}", "fold": fold, "sentences": sentences}
+
+
+def cross_validate(
+    corpus: Corpus,
+    config: Config | None = None,
+    *,
+    k: int = 10,
+    dev: Corpus = (),
+    workers: int | None = None,
+    on_iteration: Listener | None = None,
+    on_fold: Callable[[dict[str, Any]], None] | None = None,
+) -> CrossValidation:
+    """Train k models, each without one fold, and tag that fold. `config.seed` seeds the folds."""
+    config = config or Config()
+    documents = split_units(as_documents(corpus), k)
+    folds = assign_folds(len(documents), k, config.seed)
+    sentences, dev_sentences = sentences_of(documents), sentences_of(as_documents(dev))
+    fold_of = np.repeat(folds, [len(document.sentences) for document in documents])
+    result = CrossValidation(documents, folds, [[] for _ in sentences], [])
+    with local_trainer(sentences, config, workers) as trainer:
+        for fold in range(1, k + 1):
+            recognizer = Recognizer(trainer.fit(fold_of != fold, dev_sentences, on_iteration))
+            held_out = np.flatnonzero(fold_of == fold).tolist()
+            test = [sentences[number] for number in held_out]
+            predicted = recognizer.tag_sentences(test)
+            for number, spans in zip(held_out, predicted, strict=True):
+                result.predicted[number] = spans
+            scores = score((sentence.spans for sentence in test), predicted)
+            result.by_fold.append({"fold": fold, "documents": folds.count(fold), **scores})
+            if on_fold:
+                on_fold(result.by_fold[-1])
+    return result

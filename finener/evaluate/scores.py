@@ -1,0 +1,101 @@
+"""Precision, recall and F1. A score with nothing to divide by is None, and stays out of means."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+from typing import Any, NamedTuple, TypeAlias
+
+from finener.corpus.documents import Span
+
+SpansBySentence: TypeAlias = Iterable[Sequence[Span]]
+MEASURES = ("precision", "recall", "f1")
+
+
+class Tally(NamedTuple):
+    gold: int
+    predicted: int
+    correct: int
+
+    def measures(self) -> dict[str, float | None]:
+        return {
+            "precision": _ratio(self.correct, self.predicted),
+            "recall": _ratio(self.correct, self.gold),
+            "f1": _ratio(2 * self.correct, self.gold + self.predicted),
+        }
+
+
+@dataclass
+class Counts:
+    """Gold, predicted and correct items, by type."""
+
+    gold: Counter[str] = field(default_factory=Counter)
+    predicted: Counter[str] = field(default_factory=Counter)
+    correct: Counter[str] = field(default_factory=Counter)
+
+    def add(self, gold: set[tuple[Any, ...]], predicted: set[tuple[Any, ...]]) -> None:
+        """Each item ends with its type."""
+        self.gold.update(item[-1] for item in gold)
+        self.predicted.update(item[-1] for item in predicted)
+        self.correct.update(item[-1] for item in gold & predicted)
+
+    def by_type(self) -> dict[str, Tally]:
+        return {
+            label: Tally(self.gold[label], self.predicted[label], self.correct[label])
+            for label in sorted(self.gold | self.predicted)
+        }
+
+    def total(self) -> Tally:
+        return Tally(self.gold.total(), self.predicted.total(), self.correct.total())
+
+
+def entity_f1(gold: SpansBySentence, predicted: SpansBySentence) -> float:
+    wanted, found = _entities(gold), _entities(predicted)
+    return Tally(len(wanted), len(found), len(wanted & found)).measures()["f1"] or 0.0
+
+
+def score(gold: SpansBySentence, predicted: SpansBySentence) -> dict[str, Any]:
+    """Entity scores (exact span and type) and token-weighted scores, as `eval --json` has them."""
+    wanted, found = _entities(gold), _entities(predicted)
+    entities, tokens = Counts(), Counts()
+    entities.add(wanted, found)
+    tokens.add(_tokens(wanted), _tokens(found))
+    per_type = {
+        label: tally.measures() | tally._asdict() for label, tally in entities.by_type().items()
+    }
+    return {
+        **entities.total().measures(),
+        **entities.total()._asdict(),
+        **{f"macro_{m}": mean(row[m] for row in per_type.values()) for m in MEASURES},
+        **{f"token_weighted_{m}": _weighted(tokens.by_type().values(), m) for m in MEASURES},
+        "per_type": per_type,
+    }
+
+
+def mean(scores: Iterable[float | None]) -> float | None:
+    defined = [score for score in scores if score is not None]
+    return fmean(defined) if defined else None
+
+
+def spread(scores: Iterable[float | None]) -> float | None:
+    """The sample standard deviation."""
+    defined = [score for score in scores if score is not None]
+    return stdev(defined) if len(defined) > 1 else None
+
+
+def _weighted(tallies: Iterable[Tally], measure: str) -> float | None:
+    rows = [(tally.measures()[measure], tally.gold) for tally in tallies]
+    defined = [(value, support) for value, support in rows if value is not None]
+    return _ratio(sum(value * support for value, support in defined), sum(n for _, n in defined))
+
+
+def _entities(sentences: SpansBySentence) -> set[tuple[Any, ...]]:
+    return {(number, *span) for number, spans in enumerate(sentences) for span in spans}
+
+
+def _tokens(entities: set[tuple[Any, ...]]) -> set[tuple[Any, ...]]:
+    return {(n, at, label) for n, start, end, label in entities for at in range(start, end)}
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

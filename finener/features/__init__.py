@@ -1,0 +1,1 @@
+"""From words to attribute ids. Strings end here."""

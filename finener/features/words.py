@@ -1,0 +1,58 @@
+"""The fields that depend on a word alone, computed for many distinct words at once."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from operator import itemgetter
+
+from finener.features.templates import SLICE_FIELD, Field
+
+
+class _Shapes(dict[int, str]):
+    """A table for str.translate that learns characters as they come."""
+
+    def __missing__(self, code: int) -> str:
+        c = chr(code)
+        shape = "X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c
+        return self.setdefault(code, shape)
+
+
+_SHAPES = _Shapes()
+_REPEATS = re.compile(r"(.)\1+", re.DOTALL)
+
+
+class WordForms:
+    """Lists that run parallel to `words`. An empty string means that the field has no value."""
+
+    def __init__(self, words: Sequence[str], normalise: Callable[[list[str]], list[str]]) -> None:
+        self.word = [unicodedata.normalize("NFC", word) for word in words]
+        self._normalise = normalise
+
+    @cached_property
+    def lower(self) -> list[str]:
+        return list(map(str.lower, self.word))
+
+    @cached_property
+    def norm(self) -> list[str]:
+        return self._normalise(self.word)
+
+    @cached_property
+    def shape(self) -> list[str]:
+        return [word.translate(_SHAPES) for word in self.word]
+
+    @cached_property
+    def brief(self) -> list[str]:
+        brief = {shape: _REPEATS.sub(r"\1", shape) for shape in set(self.shape)}
+        return list(map(brief.__getitem__, self.shape))
+
+    def values(self, field: Field) -> Iterable[str]:
+        sliced = SLICE_FIELD.fullmatch(field.name)
+        if not sliced:
+            whole: list[str] = getattr(self, field.name)
+            return whole
+        kind, n = sliced[1], int(sliced[2])
+        if kind == "ngram":  # Inner ones only: the outer two are affixes.
+            start, end = field.place, field.place + n
+            return [norm[start:end] if len(norm) > end else "" for norm in self.norm]
+        return map(itemgetter(slice(n) if kind == "prefix" else slice(-n, None)), self.norm)

@@ -1,0 +1,161 @@
+"""Reading text as it arrives, and writing files whole or not at all."""
+
+import codecs
+import gzip
+import io
+import os
+import re
+import sys
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeAlias
+
+from finener.errors import FinenerError, InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+STDIN = "-"
+NEWLINE = r"(?:\r\n|\r(?!\n)|\n)"
+LINE_END = re.compile(NEWLINE)
+BLANK_LINE = re.compile(rf"{NEWLINE}[ \t]*{NEWLINE}")
+
+
+class Piece(NamedTuple):
+    """Whole records of a file, as text."""
+
+    text: str
+    path: str
+    line: int  # The number of its first line.
+
+    def split(self, parts: int, boundary: re.Pattern[str]) -> list["Piece"]:
+        """At most this many pieces of about equal size."""
+        found = boundary.search(self.text, len(self.text) // parts) if parts > 1 else None
+        if not found or found.end() == len(self.text):
+            return [self]
+        head, tail = self.text[: found.end()], self.text[found.end() :]
+        rest = Piece(tail, self.path, self.line + count_lines(head))
+        return [self._replace(text=head), *rest.split(parts - 1, boundary)]
+
+
+def count_lines(text: str) -> int:
+    """The number of line ends."""
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def display_name(path: PathLike) -> str:
+    return "<stdin>" if os.fspath(path) == STDIN else os.fspath(path)
+
+
+def cut_pieces(texts: Iterable[str], path: PathLike, boundary: re.Pattern[str]) -> Iterator[Piece]:
+    """A file's text in pieces that end at a boundary. Never waits when it has a whole record."""
+    name, line = display_name(path), 1
+    up_to_last_boundary = re.compile(f"(?s:.*){boundary.pattern}")
+    held: list[str] = []  # The start of a record that has not ended yet.
+    for text in filter(None, texts):
+        # A boundary can begin in what came before.
+        lead = held[-1][len(held[-1].rstrip(" \t\r\n")) :] if held else ""
+        if found := up_to_last_boundary.match(lead + text):
+            cut = found.end() - len(lead)
+            whole = "".join([*held, text[:cut]])
+            yield Piece(whole, name, line)
+            held, line = [text[cut:]], line + count_lines(whole)
+        else:
+            held.append(text)
+    if rest := "".join(held):
+        yield Piece(rest, name, line)
+
+
+def read_text(path: PathLike, encoding: str = "utf-8") -> str:
+    return "".join(read_available(path, encoding))
+
+
+def read_available(path: PathLike, encoding: str, size: int = 1 << 20) -> Iterator[str]:
+    """Whatever text each read brings, without a byte-order mark. No CRLF is cut in two."""
+    name, line = display_name(path), 1
+    mend = "Save it as UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16."
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), False)
+        with ExitStack() as stack:
+            file: Any = sys.stdin.buffer
+            if os.fspath(path) != STDIN:
+                opener = gzip.open if name.endswith(".gz") else open
+                file = stack.enter_context(opener(path, "rb"))
+            while True:
+                data = file.read1(size)
+                text = decoder.decode(data, final=not data)
+                if (at := text.find("\0")) >= 0:
+                    yield text[:at]
+                    line += count_lines(text[:at])
+                    raise InputError(f"{name}:{line}: a NUL byte, so not {encoding} text. {mend}")
+                yield text
+                line += count_lines(text)
+                if not data:
+                    return
+    except UnicodeDecodeError as error:
+        yield (before := error.object[: error.start].decode(error.encoding, "replace"))
+        line += count_lines(before)
+        raise InputError(f"{name}:{line}: not {encoding} text. {mend}") from None
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
+    except FileNotFoundError:
+        raise InputError(f"{name}: no such file. Check the path.") from None
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise InputError(f"{name}: cannot read it: {describe(error)}.") from None
+
+
+def describe(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error)
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
+    taken = [Path(path) for path in inputs if path]
+    for output in (Path(path) for path in outputs if path):
+        if _is_stream(output):
+            continue
+        folder = output.resolve().parent
+        if output.is_dir():
+            raise FinenerError(f"{output}: this is a folder. Name a file to write.")
+        if not folder.is_dir():
+            raise FinenerError(f"{output}: there is no folder {output.parent}. Create it first.")
+        if not os.access(folder, os.W_OK):
+            raise FinenerError(f"{output}: no permission to write there. Choose another folder.")
+        if any(_same_file(output, other) for other in taken):
+            raise FinenerError(f"{output}: this command also uses that file. Choose another name.")
+        taken.append(output)
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_char_device() or path.is_fifo()
+
+
+@contextmanager
+def write_atomically(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
+    """A file that replaces `path` once the block has ended well. Text is UTF-8, with LF."""
+    options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    if _is_stream(Path(path)):  # Such as /dev/null, which must not be replaced.
+        with Path(path).open(mode, **options) as file:
+            yield file
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".finener-{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with draft.open(mode, **options) as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise FinenerError(f"{path}: cannot write it: {describe(error)}.") from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,256 @@
+"""Forward-backward and Viterbi on a linear chain, TILE sentences at a time.
+
+Matrices have a row for each token and a padded column for each label. A batch is up to TILE
+sentences, longest first, and its rows are time-major: step s owns rows steps[s]:steps[s + 1],
+one for each sentence that is still running. Batch b owns steps batches[b]:batches[b + 1].
+
+Work matrices have a spare row above and TILE + 1 below, since a tile may reach past its rows.
+What it finds there is finite, and is multiplied by zero or not used.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from finener.arrays import Array
+from finener.kernels.compiler import helper, kernel
+from finener.kernels.simd import (
+    LANES,
+    exp,
+    full,
+    full_tile,
+    keep_above,
+    load,
+    load_tile,
+    max_lanes,
+    maximum,
+    splat_tile,
+    store,
+    sum_lanes,
+    sum_rows,
+)
+
+FLOOR = 1e-20  # Far above the denormals, which are slow.
+LOG_CUTOFF = -50.0  # exp(LOG_CUTOFF) < FLOOR
+
+
+class Terms(NamedTuple):
+    """A transition matrix, as the terms that add up to each vector of a row times it.
+
+    Vector v has block terms bounds[2v]:bounds[2v + 1], which take one source label to all its
+    lanes, then diagonal terms up to bounds[2v + 2], whose lane i comes from label source + i.
+    """
+
+    bounds: Array  # (2 · vectors + 1,)
+    source: Array  # (terms,)
+    factors: Array  # (terms, LANES)
+
+
+@helper
+def _multiply(matrix: Array, row: int, terms: Terms, out: Array) -> None:
+    """out[r, j] = Σᵢ matrix[row + r, i] · M[i, j]."""
+    bounds, source, factors = terms
+    at = row * matrix.shape[1]
+    for v in range(len(bounds) // 2):
+        total = full_tile(out, 0.0)
+        for k in range(bounds[2 * v], bounds[2 * v + 1]):
+            total += splat_tile(matrix, at + source[k]) * load(factors, k * LANES)
+        for k in range(bounds[2 * v + 1], bounds[2 * v + 2]):
+            total += load_tile(matrix, at + source[k]) * load(factors, k * LANES)
+        store(out, v * LANES, total)
+
+
+@helper
+def _maximise(matrix: Array, row: int, terms: Terms, out: Array) -> None:
+    """out[r, j] = maxᵢ matrix[row + r, i] + M[i, j]."""
+    bounds, source, factors = terms
+    at = row * matrix.shape[1]
+    for v in range(len(bounds) // 2):
+        best = full_tile(out, -np.inf)
+        for k in range(bounds[2 * v], bounds[2 * v + 1]):
+            best = maximum(splat_tile(matrix, at + source[k]) + load(factors, k * LANES), best)
+        for k in range(bounds[2 * v + 1], bounds[2 * v + 2]):
+            best = maximum(load_tile(matrix, at + source[k]) + load(factors, k * LANES), best)
+        store(out, v * LANES, best)
+
+
+@helper
+def _add_pairs(alpha: Array, row: int, ahead: Array, terms: Terms, pairs: Array) -> None:
+    """pairs[i, j] += Σᵣ alpha[row + r, i] · ahead[1 + r, j], laid out like terms.factors."""
+    bounds, source, _ = terms
+    width = alpha.shape[1]
+    for v in range(len(bounds) // 2):
+        right = load_tile(ahead, width + v * LANES)
+        for k in range(bounds[2 * v], bounds[2 * v + 1]):
+            products = splat_tile(alpha, row * width + source[k]) * right
+            store(pairs, k * LANES, load(pairs, k * LANES) + sum_rows(products))
+        for k in range(bounds[2 * v + 1], bounds[2 * v + 2]):
+            products = load_tile(alpha, row * width + source[k]) * right
+            store(pairs, k * LANES, load(pairs, k * LANES) + sum_rows(products))
+
+
+@helper
+def _row_max(a: Array, a_at: int, b: Array, b_at: int) -> float:
+    """The largest sum of a row of a and a row of b."""
+    best = full(a, -np.inf)
+    for c in range(0, a.shape[1], LANES):
+        best = maximum(load(a, a_at + c) + load(b, b_at + c), best)
+    top: float = max_lanes(best)
+    return top
+
+
+@helper
+def _continuing(steps: Array, step: int, end: int) -> int:
+    """How many of this step's sentences have a next token."""
+    return steps[step + 2] - steps[step + 1] if step + 1 < end else 0
+
+
+@kernel
+def forward_backward(
+    scores: Array,
+    steps: Array,
+    batches: Array,
+    edges: Array,
+    forward: Terms,
+    backward: Terms,
+    alpha: Array,
+    scale: Array,
+    message: Array,
+    ahead: Array,
+    marginals: Array,
+    pairs: Array,
+) -> tuple[float, float]:
+    """Fill marginals and add to pairs. Return Σ log Z, and a bound on any Z's relative error.
+
+    edges[is first + 2 · is last] is added to a token's scores. The terms hold factors <= 1.
+    pairs times forward.factors gives the expected count of each transition.
+
+    The forward pass raises what would underflow to FLOOR, and the backward pass drops it. One
+    overestimates Z and the other underestimates it, so if they agree then nothing was lost.
+    """
+    width, base = scores.shape[1], steps[batches[0]]
+    log_z = error = 0.0
+    for batch in range(len(batches) - 1):
+        first, end = batches[batch], batches[batch + 1]
+        # αₜ = (αₜ₋₁·M) ∘ ψₜ / cₜ, with ψₜ = exp(scoresₜ - top). marginals holds ψ for now.
+        for step in range(first, end):
+            row, own = steps[step] - base, 1 + steps[step] - steps[first]
+            count, continuing = steps[step + 1] - steps[step], _continuing(steps, step, end)
+            if step > first:
+                _multiply(alpha, 1 + steps[step - 1] - steps[first], forward, message)
+            for r in range(count):
+                at, edge = (row + r) * width, ((step == first) + 2 * (r >= continuing)) * width
+                top = _row_max(scores, at, edges, edge)
+                total = full(scores, 0.0)
+                for c in range(0, width, LANES):
+                    x = load(scores, at + c) + load(edges, edge + c) - top
+                    psi = keep_above(exp(maximum(x, LOG_CUTOFF)), x, LOG_CUTOFF)
+                    store(marginals, at + c, psi)
+                    mass = psi * load(message, r * width + c) if step > first else psi
+                    mass = maximum(mass, FLOOR)
+                    store(alpha, (own + r) * width + c, mass)
+                    total += mass
+                scale[own + r] = sum_lanes(total)
+                log_z += top
+            product = 1.0  # TILE factors above FLOOR stay within float64.
+            for r in range(own, own + count):
+                product *= scale[r]
+                scale[r] = 1 / scale[r]
+                for c in range(r * width, (r + 1) * width, LANES):
+                    store(alpha, c, load(alpha, c) * scale[r])
+            log_z += math.log(product)
+
+        # βₜ₋₁ = M·aheadₜ, with aheadₜ = ψₜ ∘ βₜ / cₜ. The marginal is αₜ ∘ βₜ.
+        for c in range(0, width, LANES):
+            store(ahead, width + c, full_tile(ahead, 0.0))
+        for step in range(end - 1, first - 1, -1):
+            row, own = steps[step] - base, 1 + steps[step] - steps[first]
+            continuing = _continuing(steps, step, end)
+            for r in range(steps[step + 1] - steps[step]):
+                at, total = (row + r) * width, full(scores, 0.0)
+                for c in range(0, width, LANES):
+                    beta = load(message, r * width + c) if r < continuing else full(scores, 1.0)
+                    psi = load(marginals, at + c)
+                    mass = psi * scale[own + r] * beta
+                    store(ahead, (1 + r) * width + c, keep_above(mass, mass, FLOOR))
+                    marginal = load(alpha, (own + r) * width + c) * beta
+                    store(marginals, at + c, keep_above(marginal, psi, 0.0))
+                    total += mass
+                if step == first:
+                    gap = abs(sum_lanes(total) - 1.0)
+                    error = max(error, gap) if gap < 1 else np.inf  # NaN fails too.
+            if step > first:
+                _add_pairs(alpha, 1 + steps[step - 1] - steps[first], ahead, forward, pairs)
+                _multiply(ahead, 1, backward, message)
+    return log_z, error
+
+
+@kernel
+def viterbi(
+    scores: Array,
+    steps: Array,
+    batches: Array,
+    edges: Array,
+    forward: Terms,
+    arriving: Array,
+    delta: Array,
+    message: Array,
+    best: Array,
+) -> None:
+    """Fill best with each row's label on the best path.
+
+    The terms hold scores. arriving[j, i] scores i → j; its last row, all 0, ends a sentence.
+    """
+    width, base = scores.shape[1], steps[batches[0]]
+    for batch in range(len(batches) - 1):
+        first, end = batches[batch], batches[batch + 1]
+        # δₜ[j] = scoresₜ[j] + maxᵢ δₜ₋₁[i] + M[i, j], less its maximum to keep precision.
+        for step in range(first, end):
+            row, own = steps[step] - base, 1 + steps[step] - steps[first]
+            continuing = _continuing(steps, step, end)
+            if step > first:
+                _maximise(delta, 1 + steps[step - 1] - steps[first], forward, message)
+            for r in range(steps[step + 1] - steps[step]):
+                at, edge = (row + r) * width, ((step == first) + 2 * (r >= continuing)) * width
+                top = full(scores, -np.inf)
+                for c in range(0, width, LANES):
+                    x = load(scores, at + c) + load(edges, edge + c)
+                    x = x + load(message, r * width + c) if step > first else x
+                    store(delta, (own + r) * width + c, x)
+                    top = maximum(x, top)
+                highest = max_lanes(top)
+                for c in range((own + r) * width, (own + r + 1) * width, LANES):
+                    store(delta, c, load(delta, c) - highest)
+
+        # Finding the one predecessor that is needed is cheaper than storing them all.
+        for step in range(end - 1, first - 1, -1):
+            row, own = steps[step] - base, 1 + steps[step] - steps[first]
+            count, continuing = steps[step + 1] - steps[step], _continuing(steps, step, end)
+            for r in range(count):
+                after = best[row + count + r] if r < continuing else len(arriving) - 1
+                highest = _row_max(delta, (own + r) * width, arriving, after * width)
+                best[row + r] = 0
+                for label in range(width):
+                    if delta[own + r, label] + arriving[after, label] == highest:
+                        best[row + r] = label
+                        break
+
+
+@kernel
+def add_costs(scores: Array, gold: Array, costs: Array) -> float:
+    """scores[t] += costs[gold[t]]. Return the summed score of the gold labels."""
+    width, total = scores.shape[1], 0.0
+    for t in range(len(gold)):
+        total += scores[t, gold[t]]
+        if len(costs):
+            for c in range(0, width, LANES):
+                cost = load(costs, gold[t] * width + c)
+                store(scores, t * width + c, load(scores, t * width + c) + cost)
+    return total
+
+
+@kernel
+def subtract_gold(marginals: Array, gold: Array) -> None:
+    for t in range(len(gold)):
+        marginals[t, gold[t]] -= 1

@@ -1,0 +1,57 @@
+"""The one home of numba's options."""
+
+import logging
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # These let sums vectorise. fastmath=True would also assume finite values, and forbidden
+    # moves score -inf.
+    "fastmath": {"reassoc", "contract"},
+    # Kernels allocate nothing, so they need no reference counts, which cost an atomic each.
+    "_nrt": False,
+}
+# numba's cache notices edits to a kernel's own file only, so its name covers these two.
+_SALT = zlib.crc32(Path(__file__).read_bytes() + Path(__file__).with_name("simd.py").read_bytes())
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. Keep it in one file with its helpers."""
+    function.__qualname__ += f"_{_SALT:x}"
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile in each run.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, into its callers."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(forceinline=True, **wrappers, **_OPTIONS)(function))
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause of a first run, once."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("finener"):
+            self.said = True
+            logging.getLogger("finener").info("Compiling for this processor; later runs skip this.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,75 @@
+"""Attributes as rows of integers (a template, then its values), and a hash table of them."""
+
+import numpy as np
+
+from finener.arrays import Array
+from finener.kernels.compiler import helper, kernel
+
+# Value ids that stand for no text. A key with a MISSING part is all zeros: the null attribute.
+MISSING, BEFORE, AFTER = 0, 1, 2
+
+
+@kernel
+def build_keys(
+    values: Array, starts: Array, sentence: int, first: int, slots: Array, out: Array
+) -> None:
+    """Fill out (items, slots, key width) for the items from `first`, which is in `sentence`.
+
+    values is (items, fields). slots[s] is a template's id and its number of parts, then the
+    field and the offset of each part.
+    """
+    for i in range(len(out)):
+        item = first + i
+        while item >= starts[sentence + 1]:
+            sentence += 1
+        low, high = starts[sentence], starts[sentence + 1]
+        for s in range(len(slots)):
+            out[i, s, 0] = slots[s, 0]
+            for part in range(1, slots[s, 1] + 1):
+                at = item + slots[s, 2 * part + 1]
+                value = (
+                    BEFORE if at < low else AFTER if at >= high else values[at, slots[s, 2 * part]]
+                )
+                out[i, s, part] = value
+                if value == MISSING:
+                    out[i, s, 0] = 0
+
+
+@helper
+def _same(a: Array, i: int, b: Array, j: int) -> bool:
+    differences = 0
+    for part in range(a.shape[1]):
+        differences |= a[i, part] ^ b[j, part]
+    return differences == 0
+
+
+@kernel
+def find_keys(wanted: Array, buckets: Array, keys: Array, count: int, add: bool, out: Array) -> int:
+    """Fill out with each wanted row's index in keys[:count], or 0; return the new count.
+
+    buckets holds indices into keys, with linear probing. Its length is a power of two. With
+    `add`, unknown rows are appended, and the caller has made room for them all.
+    """
+    mask = np.uint64(len(buckets) - 1)
+    for i in range(len(wanted)):
+        mixed = np.uint64(0)
+        for part in range(wanted.shape[1]):
+            mixed = (mixed + np.uint64(wanted[i, part])) * np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> np.uint64(32)
+        out[i] = mixed & mask
+    # A loop of its own lets the processor wait for many buckets at once.
+    for i in range(len(wanted)):
+        bucket, found = np.uint64(out[i]), 0
+        while wanted[i, 0]:
+            found = buckets[bucket]
+            if found == 0 and add:
+                for part in range(wanted.shape[1]):
+                    keys[count, part] = wanted[i, part]
+                buckets[bucket] = found = count
+                count += 1
+                break
+            if found == 0 or _same(wanted, i, keys, found):
+                break
+            bucket = (bucket + np.uint64(1)) & mask
+        out[i] = found
+    return count

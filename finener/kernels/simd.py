@@ -1,0 +1,242 @@
+"""Explicit vectors for kernels, because numba vectorises short rows badly.
+
+A value is one vector of LANES floats, or a tile of TILE such vectors, one from each of TILE
+consecutive rows of a matrix. +, - and * work lane by lane and broadcast a vector or a number
+on their right. They are LLVM's generic vectors, which it maps onto any processor's registers.
+Positions are flat indices into a C-contiguous array, and do not wrap around when negative.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# A tile must fit the registers with room to spare.
+LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+TILE = 8
+
+_FLAGS = ("reassoc", "contract")
+_INT = ir.IntType(32)
+
+
+def padded(width: int) -> int:
+    """The least whole number of vectors that holds `width` floats."""
+    return -(-width // LANES) * LANES
+
+
+class Vectors(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, rows: int) -> None:
+        self.dtype, self.rows = dtype, rows
+        super().__init__(f"Vectors({dtype}, {rows})")
+
+
+@register_model(Vectors)
+class _VectorsModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Vectors) -> None:
+        vector = ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES)
+        super().__init__(manager, kind, ir.ArrayType(vector, kind.rows))
+
+
+class _Call:
+    """One use of an operation in a kernel: its arguments, and a builder to emit code with."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.context, self.builder = context, builder
+        self.kinds, self.arguments = signature.args, arguments
+        self.dtype = self.kinds[0].dtype
+        self.vector = ir.VectorType(context.get_value_type(self.dtype), LANES)
+
+    def splat(self, number: Any) -> Any:
+        first = self.builder.insert_element(self.vector(ir.Undefined), number, _INT(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
+
+    def rows(self, n: int, count: int = 0) -> list[Any]:
+        """The vectors of argument n, broadcast to `count` rows."""
+        kind, value = self.kinds[n], self.arguments[n]
+        if not isinstance(kind, Vectors):
+            return [self.splat(self.context.cast(self.builder, value, kind, self.dtype))] * count
+        return [self.builder.extract_value(value, r % kind.rows) for r in range(count or kind.rows)]
+
+    def pointers(self, count: int, span: int) -> list[Any]:
+        """Pointers to `span` floats at position arguments[1], in `count` consecutive rows."""
+        context, builder = self.context, self.builder
+        array = context.make_array(self.kinds[0])(context, builder, self.arguments[0])
+        at = context.cast(builder, self.arguments[1], self.kinds[1], types.intp)
+        width = builder.extract_value(array.shape, self.kinds[0].ndim - 1)
+        if context.enable_boundscheck:
+            last = builder.add(builder.mul(width, at.type(count - 1)), at.type(span - 1))
+            for position in (at, builder.add(at, last)):
+                cgutils.do_boundscheck(context, builder, position, array.nitems)
+        rows = (builder.gep(array.data, [builder.mul(width, at.type(r))]) for r in range(count))
+        target = self.vector if span > 1 else self.vector.element
+        return [builder.bitcast(builder.gep(row, [at]), target.as_pointer()) for row in rows]
+
+    def llvm(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        name = f"llvm.{name}.v{LANES}f{self.dtype.bitwidth}"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, arguments, fastmath=_FLAGS)
+
+    def larger(self, a: Any, b: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
+
+    def plus(self, a: Any, b: Any) -> Any:
+        return self.builder.fadd(a, b, flags=_FLAGS)
+
+    def minus(self, a: Any, b: Any) -> Any:
+        return self.builder.fsub(a, b, flags=_FLAGS)
+
+    def times(self, a: Any, b: Any) -> Any:
+        return self.builder.fmul(a, b, flags=_FLAGS)
+
+
+def _operation(
+    arity: int, result: Callable[[Any], Any], *operators: Any
+) -> Callable[[Callable[[_Call], Any]], Callable[..., Any]]:
+    """Turn a code emitter into a function for kernels; `result` maps the first argument's type."""
+
+    def define(emit: Callable[[_Call], Any]) -> Callable[..., Any]:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            value = emit(_Call(context, builder, signature, arguments))
+            if isinstance(value, list):
+                return cgutils.pack_array(builder, value)
+            return context.get_dummy_value() if value is None else value
+
+        def typer(a: Any, b: Any = None, c: Any = None) -> Any:
+            return result(a) if not operators or isinstance(a, Vectors) else None
+
+        exact = [lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)]
+        first = Vectors if operators else types.Any
+        for name in operators or (emit,):
+            type_callable(name)(lambda context: exact[arity - 1])
+            lower_builtin(name, first, *[types.Any] * (arity - 1))(lower)
+        return emit
+
+    return define
+
+
+def _same(kind: Any) -> Any:
+    return kind
+
+
+def _vector(kind: Any) -> Vectors:
+    return Vectors(kind.dtype, 1)
+
+
+def _tile(kind: Any) -> Vectors:
+    return Vectors(kind.dtype, TILE)
+
+
+def _number(kind: Any) -> Any:
+    return kind.dtype
+
+
+def _nothing(kind: Any) -> Any:
+    return types.none
+
+
+def _lane_by_lane(combine: Callable[[_Call, Any, Any], Any], *operators: Any) -> Callable[..., Any]:
+    def emit(call: _Call) -> list[Any]:
+        left = call.rows(0)
+        return [combine(call, a, b) for a, b in zip(left, call.rows(1, len(left)), strict=True)]
+
+    return _operation(2, _same, *operators)(emit)
+
+
+_lane_by_lane(_Call.plus, operator.add, operator.iadd)
+_lane_by_lane(_Call.minus, operator.sub)
+_lane_by_lane(_Call.times, operator.mul)
+maximum = _lane_by_lane(_Call.larger)
+
+
+@_operation(2, _vector)
+def full(call: _Call) -> list[Any]:
+    """full(array, number): a vector of the array's float type."""
+    return call.rows(1, 1)
+
+
+@_operation(2, _tile)
+def full_tile(call: _Call) -> list[Any]:
+    return call.rows(1, TILE)
+
+
+@_operation(2, _vector)
+def load(call: _Call) -> list[Any]:
+    """load(array, at): the vector that starts at this position."""
+    return [call.builder.load(pointer, align=4) for pointer in call.pointers(1, LANES)]
+
+
+@_operation(2, _tile)
+def load_tile(call: _Call) -> list[Any]:
+    """load_tile(matrix, at): that vector, and those below it."""
+    return [call.builder.load(pointer, align=4) for pointer in call.pointers(TILE, LANES)]
+
+
+@_operation(2, _tile)
+def splat_tile(call: _Call) -> list[Any]:
+    """splat_tile(matrix, at): the number at this position, and those below it, in every lane."""
+    return [call.splat(call.builder.load(pointer)) for pointer in call.pointers(TILE, 1)]
+
+
+@_operation(3, _nothing)
+def store(call: _Call) -> None:
+    """store(array, at, vector or tile)."""
+    rows = call.rows(2)
+    for row, pointer in zip(rows, call.pointers(len(rows), LANES), strict=True):
+        call.builder.store(row, pointer, align=4)
+
+
+@_operation(1, _vector)
+def sum_rows(call: _Call) -> list[Any]:
+    return [reduce(call.plus, call.rows(0))]
+
+
+@_operation(1, _number)
+def sum_lanes(call: _Call) -> Any:
+    number = call.vector.element
+    return call.llvm("vector.reduce.fadd", number, number(0), *call.rows(0))
+
+
+@_operation(1, _number)
+def max_lanes(call: _Call) -> Any:
+    (vector,) = call.rows(0)
+    for bit in reversed(range(LANES.bit_length() - 1)):
+        swap = ir.VectorType(_INT, LANES)([lane ^ (1 << bit) for lane in range(LANES)])
+        vector = call.larger(vector, call.builder.shuffle_vector(vector, vector, swap))
+    return call.builder.extract_element(vector, _INT(0))
+
+
+@_operation(3, _same)
+def keep_above(call: _Call) -> list[Any]:
+    """keep_above(vector, test, limit): the vector where test > limit, and 0 elsewhere."""
+    above = call.builder.fcmp_ordered(">", *call.rows(1), *call.rows(2, 1))
+    return [call.builder.select(above, *call.rows(0), call.vector(None))]
+
+
+@_operation(1, _same)
+def exp(call: _Call) -> list[Any]:
+    """exp(x) for -87 <= x <= 0, within 2e-7 in float32."""
+    (x,) = call.rows(0)
+    builder = call.builder
+    if call.dtype == types.float64:
+        return [call.llvm("exp", call.vector, x)]
+
+    def constant(number: float) -> Any:
+        return call.vector([number] * LANES)
+
+    # exp(x) = 2ⁿ·exp(r), with n = round(x / ln 2) and |r| <= ln 2 / 2; exp(r) by its series.
+    n = call.llvm("rint", call.vector, call.times(x, constant(1 / math.log(2))))
+    r = call.minus(x, call.times(n, constant(math.log(2))))
+    series = constant(1 / math.factorial(6))
+    for power in range(5, -1, -1):
+        series = call.plus(call.times(series, r), constant(1 / math.factorial(power)))
+    integers = ir.VectorType(_INT, LANES)
+    exponent = builder.add(builder.fptosi(n, integers), integers([127] * LANES))
+    two_to_n = builder.bitcast(builder.shl(exponent, integers([23] * LANES)), call.vector)
+    return [call.times(series, two_to_n)]

@@ -1,0 +1,120 @@
+"""Passes over whole weight vectors, fused so that each vector is read once.
+
+Kernels that take low and high work on that range, so that threads can share a pass.
+"""
+
+import numpy as np
+
+from finener.arrays import Array
+from finener.kernels.compiler import kernel
+
+BLOCK = 1024  # Stays in the fastest cache, and is short enough to sum in float32.
+
+
+@kernel
+def gather(source: Array, places: Array, out: Array) -> None:
+    for i in range(len(places)):
+        out[i] = source[places[i]]
+
+
+@kernel
+def scatter_add(source: Array, places: Array, out: Array) -> None:
+    for i in range(len(places)):
+        out[places[i]] += source[i]
+
+
+@kernel
+def move(
+    low: int,
+    high: int,
+    weights: Array,
+    steepest: Array,
+    direction: Array,
+    length: float,
+    orthant: bool,
+    out: Array,
+) -> tuple[float, float, float]:
+    """out = weights + length · direction. Return steepest·(out - weights), |out|₁ and |out|².
+
+    With `orthant`, a weight stops at zero, and leaves zero only downhill (OWL-QN).
+    """
+    change = l1 = l2 = 0.0
+    for i in range(np.uint64(low), np.uint64(high)):
+        old = weights[i]
+        new = old + length * direction[i]
+        side = old if old != 0 else -steepest[i]
+        out[i] = 0 if orthant and new * side <= 0 else new
+        moved = np.float64(out[i])
+        change += steepest[i] * (moved - old)
+        l1 += abs(moved)
+        l2 += moved * moved
+    return change, l1, l2
+
+
+@kernel
+def accept(
+    low: int,
+    high: int,
+    new_weights: Array,
+    new_gradient: Array,
+    c1: float,
+    c2: float,
+    weights: Array,
+    gradient: Array,
+    steepest: Array,
+    s: Array,
+    y: Array,
+) -> tuple[float, int]:
+    """Take the new point, and leave its differences from the old one in s and y.
+
+    gradient includes the L2 term. steepest includes L1's too: where a weight is zero, it is the
+    subgradient nearest to zero. Return |steepest|² and the number of non-zero weights.
+    """
+    norm, active = 0.0, 0
+    for i in range(np.uint64(low), np.uint64(high)):
+        w, old = new_weights[i], weights[i]
+        g = new_gradient[i] + 2 * c2 * w
+        s[i] = w - old
+        # Weights that L1 holds at zero say nothing about the curvature among the others.
+        y[i] = 0 if c1 > 0 and w == 0 and old == 0 else g - gradient[i]
+        pull = c1 if w > 0 else -c1 if w < 0 else -min(max(g, -c1), c1)
+        weights[i], gradient[i], steepest[i] = w, g, g + pull
+        norm += (g + pull) ** 2
+        active += w != 0
+    return norm, active
+
+
+@kernel
+def project(
+    low: int, high: int, s: Array, y: Array, newest: int, scale: Array, g: Array, out: Array
+) -> None:
+    """out[i] += sᵢ·g, yᵢ·Dg, sᵢ·y' and yᵢ·Dy', where D = diag(scale) and y' = y[newest]."""
+    for block in range(low, high, BLOCK):
+        for i in range(len(out)):
+            sg = yg = sy = yy = scale[0] - scale[0]
+            for k in range(np.uint64(block), np.uint64(min(block + BLOCK, high))):
+                scaled = y[i, k] * scale[k]
+                sg += s[i, k] * g[k]
+                yg += scaled * g[k]
+                sy += s[i, k] * y[newest, k]
+                yy += scaled * y[newest, k]
+            out[i, 0] += sg
+            out[i, 1] += yg
+            out[i, 2] += sy
+            out[i, 3] += yy
+
+
+@kernel
+def combine(
+    low: int, high: int, s: Array, y: Array, mix: Array, scale: Array, g: Array, out: Array
+) -> None:
+    """out = mix[-1, 0]·Dg + Σᵢ mix[i, 0]·sᵢ + mix[i, 1]·Dyᵢ."""
+    of_g = mix[len(mix) - 1, 0]
+    for block in range(low, high, BLOCK):
+        first, end = np.uint64(block), np.uint64(min(block + BLOCK, high))
+        for k in range(first, end):
+            out[k] = of_g * scale[k] * g[k]
+        for i in range(len(mix) - 1):
+            of_s, of_y = mix[i, 0], mix[i, 1]
+            for k in range(first, end):
+                out[k] += of_s * s[i, k] + of_y * scale[k] * y[i, k]

@@ -1,0 +1,1 @@
+"""Tagging files and feeds: records in, records out, in order."""

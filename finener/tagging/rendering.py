@@ -1,0 +1,51 @@
+"""Tagged records as JSON lines, CoNLL columns or highlighted text."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from finener.corpus.documents import Entity
+from finener.tagging.records import Record
+from finener.text.printable import printable
+
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+# JSON allows these raw, but a terminal obeys some and line readers split at others.
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029]")
+_COLOURS = (31, 32, 33, 34, 35, 36)
+
+
+def as_json_lines(objects: Iterable[Any]) -> str:
+    text = "".join([_encode(item) + "\n" for item in objects])
+    return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def json_record(record: Record, entities: Sequence[Entity]) -> dict[str, Any]:
+    if record.error:
+        return {"source": record.source, "error": record.error}
+    found = [{"start": a, "end": b, "text": text, "label": label} for a, b, text, label in entities]
+    fields = {**record.fields, "entities": found}
+    if "text" in fields and fields["text"] != record.text:  # --text-field named another.
+        return {"source": record.source} | fields
+    return {"text": record.text, "entities": found, "source": record.source} | fields
+
+
+def inline_record(record: Record, entities: Sequence[Entity], colour: bool) -> str:
+    """The text with each entity as `[Berlin|city]`."""
+    if record.error:
+        return printable(f"[error: {record.source}: {record.error}]") + "\n"
+    parts, done = [], 0
+    for start, end, text, label in entities:
+        shown, name = printable(text), printable(label)
+        marked = f"[{shown}|{name}]"
+        if colour:
+            code = _COLOURS[zlib.crc32(label.encode()) % len(_COLOURS)]
+            marked = f"\x1b[{code}m[\x1b[1m{shown}\x1b[22m|{name}]\x1b[0m"
+        parts += [printable(record.text[done:start]), marked]
+        done = end
+    return "".join([*parts, printable(record.text[done:]), "\n"])
+
+
+def conll_sentence(columns: Sequence[Sequence[str]], tags: Sequence[str]) -> str:
+    return "\n".join(map("\t".join, zip(*columns, tags, strict=True))) + "\n\n"

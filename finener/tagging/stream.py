@@ -1,0 +1,98 @@
+"""Tags whatever input has arrived, sharing it among workers when there is enough."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
+from pathlib import PurePath
+
+from finener.corpus.conll import ConllLayout, with_layout
+from finener.engines.workers import Store, Workers, available_cores
+from finener.errors import InputError
+from finener.files import (
+    BLANK_LINE,
+    LINE_END,
+    PathLike,
+    Piece,
+    cut_pieces,
+    display_name,
+    read_available,
+)
+from finener.recognizer import Recognizer
+from finener.tagging.pieces import Formats, Tagged, tag_piece
+
+BYTES_PER_WORKER = 1 << 18  # Read at a time, when that much is waiting.
+SHARE_AFTER = 200_000  # Characters. A short input is done before a worker could start.
+LEAST_SHARE = 10_000
+
+_EXTENSIONS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_EXTENSIONS |= dict.fromkeys([".conll", ".conll2003", ".iob", ".iob2", ".bio", ".tsv"], "conll")
+
+
+def format_by_name(path: PathLike) -> str | None:
+    return _EXTENSIONS.get(PurePath(display_name(path).lower().removesuffix(".gz")).suffix)
+
+
+class StreamTagger:
+    """Use it in `closing`, which ends its workers."""
+
+    def __init__(self, recognizer: Recognizer, workers: int | None = None) -> None:
+        self._recognizer, self._wanted = recognizer, workers
+        self._workers: Workers | None = None
+        self._characters = 0
+
+    def tag(
+        self, path: PathLike, encoding: str, formats: Formats, *, doubt_text: bool = False
+    ) -> Iterator[Tagged]:
+        """The file's output, in order. With `doubt_text`, refuse what does not look like prose."""
+        boundary = BLANK_LINE if formats.reads in ("text", "conll") else LINE_END
+        self._wanted = self._wanted or available_cores()
+        texts = filter(None, read_available(path, encoding, BYTES_PER_WORKER * self._wanted))
+        first = next(texts, "")
+        if doubt_text:
+            _require_prose(Piece(first, display_name(path), 1))
+        pieces = cut_pieces(chain([first], texts), path, boundary)
+        laid_out: Iterable[tuple[Piece, ConllLayout | None]]
+        laid_out = with_layout(pieces) if formats.reads == "conll" else zip(pieces, repeat(None))
+        for piece, layout in laid_out:
+            self._characters += len(piece.text)
+            count = min(self._wanted, len(piece.text) // LEAST_SHARE)
+            parts = piece.split(count if self._characters > SHARE_AFTER else 1, boundary)
+            if len(parts) == 1:
+                yield tag_piece(self._recognizer, piece, layout, formats)
+                continue
+            workers = self._workers or self._start_workers(self._wanted, formats)
+            yield from workers.run([(_tag, (part, layout, formats)) for part in parts])
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
+
+    def _start_workers(self, count: int, formats: Formats) -> Workers:
+        # Load spaCy and the kernels first: forked workers inherit them.
+        if formats.reads != "conll":
+            self._recognizer.tokenize([])
+        self._recognizer.tag_sentences([])
+        self._workers = Workers(count)
+        self._workers.run([(_keep, (self._recognizer,))] * count)
+        return self._workers
+
+
+def _keep(store: Store, recognizer: Recognizer) -> None:
+    store["recognizer"] = recognizer
+
+
+def _tag(store: Store, piece: Piece, layout: ConllLayout | None, formats: Formats) -> Tagged:
+    return tag_piece(store["recognizer"], piece, layout, formats)
+
+
+def _require_prose(start: Piece) -> None:
+    layout = ConllLayout.detect(start._replace(text=start.text[:2000]))
+    if re.match(r'\s*\{\s*"[^"]*"\s*:', start.text):
+        name, option = "JSON lines", "jsonl"
+    elif layout and layout.tag and re.search(r"\sO\r?\n.*\s(O|[BI]-\S+)\r?\n", start.text[:2000]):
+        name, option = "CoNLL columns", "conll"
+    else:
+        return
+    raise InputError(
+        f"{start.path}:1: this looks like {name}. Add --from {option}, or --from text for prose."
+    )

@@ -1,0 +1,1 @@
+"""Raw text: cutting it into sentences and tokens, and normalising words."""
