@@ -49,7 +49,9 @@ class Config:
     )
     constrained: bool = setting(True, "Make illegal tag sequences impossible.")
     margin: float = setting(2.0, "In training, added to the score of `O` on entity tokens.")
-    feature_minfreq: float = setting(0.0, "No weight for an attribute-label pair seen less often.")
+    feature_minfreq: float = setting(
+        0.0, "No weight for a feature or a label pair seen less often."
+    )
     feature_possible_states: bool = setting(False, "Weigh every attribute with every label.")
     feature_possible_transitions: bool = setting(True, "Weigh label pairs that were never seen.")
     feature_all_labels_from: int = setting(

@@ -55,7 +55,8 @@ class Labels:
             can_end = ~self._is_open if config.scheme == "bioes" else anything
             same_entity = self._is_open[:, None] & (self._type[:, None] == self._type)
             allowed = np.where(self._continues, same_entity, can_end[:, None])
-        weighted = allowed & (config.feature_possible_transitions | (gold_moves > 0))
+        least = max(config.feature_minfreq, not config.feature_possible_transitions)
+        weighted = allowed & (gold_moves >= least)
         return Transitions(allowed, weighted, can_start, can_end)
 
     def costs(self, margin: float) -> Array:

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from itertools import accumulate, chain, pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +51,13 @@ def blank_tokenizer(lang: str) -> Any:
         raise ConfigError(f"lang {lang!r}: {cause}. Use a code such as de, en or xx.") from None
     nlp.vocab.lex_attr_getters = {}  # Word attributes take most of spaCy's time, and go unused.
     return nlp.tokenizer
+
+
+def check_language(lang: str) -> None:
+    """Refuse an unknown code now and not when tagging, if possible without importing spaCy."""
+    spec = find_spec("spacy")
+    if not (spec and spec.origin and (Path(spec.origin).parent / "lang" / lang).is_dir()):
+        blank_tokenizer(lang)
 
 
 class Tokenizer:

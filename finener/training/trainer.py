@@ -27,6 +27,7 @@ from finener.features.index import AttributeIndex
 from finener.labels import Labels
 from finener.model import Model
 from finener.optimize.lbfgs import LBFGS, Objective, precondition
+from finener.text.tokenizer import check_language
 from finener.training import shards
 from finener.training.progress import Listener, optimise
 
@@ -110,6 +111,7 @@ class Trainer:
         )
         gold_moves = np.sum(moves, axis=0)
         transitions = labels.transitions(config, gold_moves)
+        every_pair = config.feature_possible_states and not config.feature_minfreq
         layout, energy = choose_weights(
             (
                 own._replace(attribute=ids[own.attribute])
@@ -118,7 +120,7 @@ class Trainer:
             len(self._attributes.keys),
             len(labels),
             config.feature_minfreq,
-            1 if config.feature_possible_states else config.feature_all_labels_from or np.inf,
+            1 if every_pair else config.feature_all_labels_from or np.inf,
         )
         energy = np.concatenate([energy, gold_moves[transitions.weighted]], dtype=np.float32)
 
@@ -154,6 +156,7 @@ def local_trainer(
     if not any(sentence.spans for sentence in sentences):
         where = f"{sentences[0].path}: " if sentences and sentences[0].path else ""
         raise InputError(f"{where}the corpus has no entity to learn from. Label some, as B-city.")
+    check_language(config.lang)
     ends = offsets([len(sentence.words) for sentence in sentences])
     count = min(int(ends[-1]) // TOKENS_PER_WORKER, len(sentences))
     count = min(count, workers or available_cores()) if count > 1 else 1

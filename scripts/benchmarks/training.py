@@ -1,0 +1,111 @@
+"""Rows T1 to T6: training, beside python-crfsuite."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+from benchmarks.harness import FINENER, PEER, REFERENCE, Bench, Result, median_run, run, speed_up
+from finener.corpus.schemes import spans_from_tags
+from finener.evaluate.scores import score
+
+
+def reference(bench: Bench, corpus: str, c1: float, iterations: int) -> list[object]:
+    """The command that trains the reference model."""
+    return [
+        *FINENER, "train", bench.split(corpus, "train"), "-m", bench.work / "model", "-c", REFERENCE,
+        "-p", f"c1={c1}", "-p", "c2=0.1", "-p", f"max_iterations={iterations}",
+    ]  # fmt: skip
+
+
+def logged(bench: Bench, *command: object) -> list[dict[str, float]]:
+    run(*command, "--log", bench.work / "log.jsonl")
+    return [json.loads(line) for line in (bench.work / "log.jsonl").read_text().splitlines()]
+
+
+def same_loss(bench: Bench, corpus: str, c1: float) -> list[object]:
+    """The command that stops at the first iteration within 1% of CRFsuite's last loss."""
+    goal = 1.01 * bench.peer_training(corpus, c1)["loss"]
+    for limit in (40, 300):
+        for step in logged(bench, *reference(bench, corpus, c1, limit)):
+            if step["loss"] <= goal:
+                return reference(bench, corpus, c1, int(step["iteration"]))
+    raise SystemExit(f"{corpus}: the loss never came within 1% of CRFsuite's")
+
+
+def against_peer(bench: Bench, corpus: str, c1: float, case: str, *command: object) -> Result:
+    peer, ours = bench.peer_training(corpus, c1), median_run(*command)
+    f1 = bench.scores(bench.work / "model", bench.split(corpus, "test"))["f1"]
+    times = speed_up(case, ours.seconds, peer["seconds"])
+    return times._replace(
+        finener=f"{times.finener}, F1 {100 * f1:.1f}",
+        peer=f"{times.peer}, F1 {100 * peer['f1']:.1f}",
+    )
+
+
+def t1(bench: Bench, c1: float = 0.0) -> Iterator[Result]:
+    for corpus in bench.corpora:
+        command = same_loss(bench, corpus, c1)
+        case = f"{corpus}, {str(command[-1]).partition('=')[2]} iterations"
+        yield against_peer(bench, corpus, c1, case, *command)
+
+
+def t2(bench: Bench) -> Iterator[Result]:
+    return t1(bench, c1=0.1)
+
+
+def t3(bench: Bench) -> Iterator[Result]:
+    for corpus in bench.corpora:
+        for c1 in (0.0, 0.1):
+            peer = bench.peer_training(corpus, c1)
+            last = logged(bench, *reference(bench, corpus, c1, 40), "--workers", 1)[-1]
+            ours = last["seconds"] / last["iteration"]
+            peers = peer["optimise_seconds"] / peer["iterations"]
+            shown = f"{1000 * ours:,.0f} ms", f"{1000 * peers:,.0f} ms", f"{peers / ours:.1f}×"
+            yield Result(f"{corpus}, c1 = {c1:g}", *shown)
+
+
+def t4(bench: Bench) -> Iterator[Result]:
+    command = same_loss(bench, "german-ler", 0.0)
+    rounds = [[run(*command, "--workers", n).seconds for n in (1, 2)] for _ in range(3)]
+    one, two = map(median, zip(*rounds, strict=True))
+    yield Result("german-ler", f"{two:.2f} s", f"one worker: {one:.2f} s", f"{one / two:.2f}×")
+
+
+def t5(bench: Bench) -> Iterator[Result]:
+    peers = bench.peer_training("german-ler", 0.1)["peak_mb"]
+    default = [*FINENER, "train", bench.split("german-ler", "train"), "-m", bench.work / "model"]
+    for name, command in (
+        ("reference", reference(bench, "german-ler", 0.1, 10)),
+        ("default", default),
+    ):
+        ours = run(*command, memory=True).peak_mb
+        yield Result(
+            f"german-ler, {name}", f"{ours:,.0f} MB", f"{peers:,.0f} MB", f"{ours / peers:.0%}"
+        )
+
+
+def t6(bench: Bench) -> Iterator[Result]:
+    for corpus in bench.corpora:
+        command = *FINENER, "train", bench.split(corpus, "train"), "-m", bench.work / "model"
+        yield against_peer(bench, corpus, 0.1, f"`train`, {corpus}", *command)
+    ours, peer = cross_validation(bench, bench.split("mobie", "twitter"))
+    yield speed_up("`cv`, mobie/twitter", ours["seconds"], peer["seconds"])
+
+
+def cross_validation(bench: Bench, corpus: Path, *options: object) -> list[dict[str, Any]]:
+    """Our time and token-weighted F1 over 10 folds, then CRFsuite's on the same folds."""
+    folds = bench.work / "folds.jsonl"
+    ours = run(*FINENER, "cv", corpus, "--json", "--predictions", folds, *options)
+
+    def measure() -> dict[str, float]:
+        done = run(*PEER, "cv", folds)
+        scores = [
+            score(map(spans_from_tags, fold["gold"]), map(spans_from_tags, fold["predicted"]))
+            for fold in json.loads(done.output)
+        ]
+        return {"seconds": done.seconds, "f1": fmean(s["token_weighted_f1"] for s in scores)}
+
+    own = {"seconds": ours.seconds, "f1": json.loads(ours.output)["token_weighted_f1"]}
+    return [own, bench.kept(f"crfsuite-cv-{corpus.stem}", measure)]

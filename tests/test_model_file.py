@@ -1,0 +1,67 @@
+import errno
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+from support import TEST, error_line
+
+from finener import FinenerError, Recognizer, model_file
+
+
+def test_a_saved_or_pickled_model_tags_the_same(recognizer, model):
+    for copy in (Recognizer.load(model), pickle.loads(pickle.dumps(recognizer))):
+        assert copy.config == recognizer.config
+        assert copy.evaluate(TEST) == recognizer.evaluate(TEST)
+    assert all(name.endswith((".json", ".npy")) for name in zipfile.ZipFile(model).namelist())
+
+
+def test_a_truncated_or_altered_file_is_refused(cli, model, write):
+    whole = model.read_bytes()
+    middle = len(whole) // 2
+    flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
+    for content in (b"", b"text", whole[:middle], whole[:-5], flipped):
+        result = cli("eval", "-m", write(content, "bad.model"), TEST, status=1)
+        assert "bad.model: not a finener model, or a damaged one" in error_line(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("chain/label", lambda label: label + 100),
+        ("chain/start", lambda start: start[::-1]),
+        ("chain/start", lambda start: start[:-1]),
+        ("chain/weights", lambda weights: weights[:-1]),
+        ("chain/weights", lambda weights: weights * np.nan),
+        ("chain/labels", lambda names: names[1:]),
+        ("attributes/keys", lambda keys: keys * 2),
+        ("attributes/values", lambda values: values[:9]),
+        ("settings", lambda settings: settings | {"features": ["word"]}),
+    ],
+)
+def test_indices_are_checked_on_load(recognizer, tmp_path, name, change):
+    parts = recognizer.model.parts()
+    parts[name] = change(parts[name])
+    model_file.write_parts(tmp_path / "m", parts)
+    with pytest.raises(FinenerError, match="damaged"):
+        Recognizer.load(tmp_path / "m")
+
+
+def test_a_newer_format_asks_for_an_upgrade(recognizer, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "FORMAT", model_file.FORMAT + 1)
+        recognizer.save(tmp_path / "m")
+    with pytest.raises(FinenerError, match=r"newer format\. Upgrade"):
+        Recognizer.load(tmp_path / "m")
+
+
+def test_a_full_disk_spares_the_old_model(recognizer, write, tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    old = write("old", "m")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(FinenerError, match="No space left"):
+        recognizer.save(old)
+    assert old.read_text() == "old" and list(tmp_path.iterdir()) == [old]

@@ -1,0 +1,159 @@
+import json
+import subprocess
+import sys
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import spacy
+from support import FINENER, TEST, TRAIN, error_line, json_lines
+
+from finener import Entity, read_corpus
+from finener.files import BLANK_LINE, cut_pieces
+from finener.tagging.records import Record, paragraphs
+from finener.tagging.rendering import inline_record
+from finener.text import tokenizer
+
+TEXT = "Stau auf der A 7 bei Köln."
+
+
+def found(entities):
+    return [(" ".join(entity.text.split()), entity.label) for entity in entities]
+
+
+def test_tag_finds_entities_with_offsets(recognizer):
+    assert recognizer.tag(TEXT) == [Entity(13, 16, "A 7", "street"), Entity(21, 25, "Köln", "city")]
+    assert recognizer.tag("") == recognizer.tag(" \n") == recognizer.tag_texts([]) == []
+
+
+def test_spacing_and_emoji_move_offsets_and_nothing_else(recognizer):
+    text = "🚗 Stau  auf\u00a0der A\r\n7\tbei Köln."
+    entities = recognizer.tag(text)
+    assert found(entities) == found(recognizer.tag(TEXT))
+    assert all(text[entity.start : entity.end] == entity.text for entity in entities)
+
+
+def test_decomposed_accents_are_cut_like_composed_ones(recognizer):
+    text = "Zum Café. Über (Köln), 한국."
+    sentences = recognizer.tokenize([unicodedata.normalize("NFD", text)])
+    composed = [[unicodedata.normalize("NFC", word) for word in words] for words in sentences]
+    assert composed == recognizer.tokenize([text])
+
+
+def test_cached_tokens_equal_spacys(monkeypatch):
+    monkeypatch.setattr(tokenizer, "CACHED_CHUNKS", 50)
+    texts = [" ".join(s.words).replace(" .", ".") for d in read_corpus(TRAIN) for s in d.sentences]
+    texts += ["z.B. (:-)) http://a.example/b?c=1, 5km/h „so“...", "", "a"]
+    cached, nlp = tokenizer.Tokenizer("de"), spacy.blank("de")
+    for some in (texts[:100], texts[100:]):
+        tokens = cached(some)
+        expected = [(n, t.idx, t.text) for n, text in enumerate(some) for t in nlp(text)]
+        assert list(zip(tokens.text, tokens.start, tokens.words, strict=True)) == expected
+
+
+def test_sentences_end_after_stops_and_closing_marks(recognizer):
+    sentences = recognizer.tokenize(["Am 3. Mai „zu!“ #Stau bleibt", "Neu"])
+    assert sentences == [["Am", "3.", "Mai", "„", "zu", "!", "“"], ["#", "Stau", "bleibt"], ["Neu"]]
+
+
+def test_text_with_no_space_or_stop_keeps_its_offsets(recognizer):
+    text = "(" * 30_000 + " und" * 5000 + " . " + TEXT
+    last = recognizer.tag(text)[-1]
+    assert (last.text, last.end) == ("Köln", len(text) - 1)
+
+
+def test_threads_share_a_recognizer(recognizer):
+    texts = [f"Stau auf der A {n} bei Ort{n}." for n in range(200)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(recognizer.tag, texts)) == recognizer.tag_texts(texts)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 100])
+def test_records_do_not_depend_on_how_the_text_arrives(size):
+    text = "\n a\nb \n \t\n\n  c\n\nd\n"
+    pieces = cut_pieces([text[n : n + size] for n in range(0, len(text), size)], "f", BLANK_LINE)
+    records = [record[:2] for piece in pieces for record in paragraphs(piece)]
+    assert records == [(" a\nb ", "f:2"), ("  c", "f:6"), ("d", "f:8")]
+
+
+def test_text_and_lines_give_a_json_line_for_each_record(cli, model):
+    stdin = f"Nichts\r\nlos.\r\n\r\n{TEXT}\r\n".encode()
+    first, second = json_lines(cli("tag", "-m", model, stdin=stdin).stdout)
+    assert first == {"text": "Nichts\r\nlos.", "entities": [], "source": "<stdin>:1"}
+    assert second["entities"][1] == {"start": 21, "end": 25, "text": "Köln", "label": "city"}
+    lines = json_lines(cli("tag", "-m", model, "--from", "lines", stdin=stdin).stdout)
+    assert [record["text"] for record in lines] == ["Nichts", "los.", "", TEXT]
+    assert cli("tag", "-m", model, stdin=" \n\n").stdout == cli("tag", "-m", model).stdout == ""
+
+
+def test_json_lines_keep_their_other_fields(cli, model, write):
+    fields = {"id": 2**70, "body": TEXT, "meta": {"a": [None]}, "source": "radio"}
+    path = write(json.dumps(fields), "a.jsonl")
+    (record,) = json_lines(cli("tag", "-m", model, path, "--text-field", "body").stdout)
+    assert record.items() >= fields.items()
+    assert record["text"] == TEXT and len(record["entities"]) == 2
+
+
+@pytest.mark.parametrize("bad", ['{"text": "a', '{"text": null}', '{"text": "\\ud83d"}', "[1]"])
+def test_a_bad_json_line_stops_or_is_skipped(cli, model, bad):
+    stdin, command = f'{{"text": "a"}}\n{bad}\n{{"text": "b"}}\n', ("tag", "-m", model)
+    stopped = cli(*command, "--from", "jsonl", stdin=stdin, status=1)
+    assert len(json_lines(stopped.stdout)) == 1 and "<stdin>:2: " in error_line(stopped)
+    skipped = cli(*command, "--from", "jsonl", "--on-error", "skip", stdin=stdin, status=1)
+    assert ["error" in record for record in json_lines(skipped.stdout)] == [False, True, False]
+
+
+def test_json_and_conll_are_not_tagged_as_prose_in_silence(cli, model):
+    for stdin, option in (('{"text": "a"}\n', "jsonl"), ("a O\nb B-X\n", "conll")):
+        assert f"--from {option}" in error_line(cli("tag", "-m", model, stdin=stdin, status=1))
+        assert json_lines(cli("tag", "-m", model, "--from", "text", stdin=stdin).stdout)
+
+
+def test_conll_output_repeats_the_input_and_appends_a_tag(cli, model, write):
+    path = write("-DOCSTART- -X- O\n\n# id = 7\nin X O\nKöln X O\n")
+    expected = "-DOCSTART-\t-X-\tO\tO\n\n# id = 7\nin\tX\tO\tO\nKöln\tX\tO\tB-city\n\n"
+    assert cli("tag", "-m", model, path).stdout == expected
+    assert cli("tag", "-m", model, path, "--to", "inline").stdout == "in [Köln|city]\n"
+    raw = cli("tag", "-m", model, "--to", "conll", stdin="in Köln").stdout
+    assert raw == "in\tO\nKöln\tB-city\n\n"
+
+
+def test_output_file_is_whole_or_untouched(cli, model, write):
+    output = write("old", "out.jsonl")
+    cli("tag", "-m", model, write('{"text": "a"}\n{', "a.jsonl"), "-o", output, status=1)
+    assert output.read_text() == "old"
+    cli("tag", "-m", model, TEST, "-o", output)
+    assert output.read_text(encoding="utf-8") == cli("tag", "-m", model, TEST).stdout
+
+
+def test_escape_codes_stay_text(cli, model):
+    record, entity = Record("\x1b[2J\x9bx", "", {}), Entity(5, 6, "x", "\x07")
+    assert inline_record(record, [entity], colour=False) == "\\x1b[2J\\x9b[x|\\x07]\n"
+    output = cli("tag", "-m", model, stdin=record.text).stdout
+    assert output.isascii() and json.loads(output)["text"] == record.text
+
+
+def test_a_live_feed_gets_each_answer_at_once_and_a_closed_pipe_is_quiet(model):
+    command = [*FINENER, "tag", "-m", model, "--from", "lines"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, bufsize=0, **pipes) as process, ThreadPoolExecutor() as pool:
+        try:
+            for text in (TEXT, "Nichts"):
+                process.stdin.write(f"{text}\n".encode())
+                assert json.loads(pool.submit(process.stdout.readline).result(120))["text"] == text
+            process.stdout.close()
+            process.stdin.write(b"mehr\n")
+            assert process.wait(60) == 0
+            assert b"Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
+
+
+def test_help_and_conll_commands_import_no_more_than_they_need(model):
+    def imported(*arguments):
+        command = [sys.executable, "-X", "importtime", *FINENER[1:], *arguments]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        return {line.split("|")[-1].strip() for line in report.splitlines()}
+
+    assert not {"numba", "numpy", "spacy"} & imported("--help")
+    assert {"numba", "spacy"} & imported("tag", "-m", model, TEST) == {"numba"}
