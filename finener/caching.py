@@ -9,14 +9,16 @@ Value = TypeVar("Value")
 class BatchCache(Generic[Value]):
     """Threads may share it: a table only grows, and a full one is replaced, never cleared."""
 
-    def __init__(self, compute: Callable[[list[str]], Iterable[Value]], limit: int) -> None:
-        self._compute, self._limit = compute, limit
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
         self._known: dict[str, Value] = {}
 
-    def __call__(self, keys: Sequence[str]) -> list[Value]:
+    def get(
+        self, keys: Sequence[str], compute: Callable[[list[str]], Iterable[Value]]
+    ) -> list[Value]:
         known = self._known
         if missing := list(set(keys).difference(known)):
-            known.update(zip(missing, self._compute(missing), strict=True))
+            known.update(zip(missing, compute(missing), strict=True))
         values = list(map(known.__getitem__, keys))
         if len(known) > self._limit:
             # Frequent keys turn up early, so the older half is the one worth keeping.

@@ -51,7 +51,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused, and slow to start.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Tidy up first.
-    gc.set_threshold(200_000)  # Imports and corpora make many objects, and few cycles.
+    gc.set_threshold(1_000_000)  # Imports and corpora make many objects, and few cycles.
     try:
         app(prog_name="finener")
     finally:

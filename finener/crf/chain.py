@@ -13,8 +13,6 @@ from finener.crf.linear import Layout, Linear
 from finener.crf.transitions import Transitions
 from finener.kernels import linear as kernels
 
-DENSE_FROM = 4  # Weights in a row, from which vectors add it faster than a loop does.
-
 
 class ScoredTokens:
     """Sentences prepared for scoring, block by block, under any weights of one layout."""
@@ -74,8 +72,7 @@ class Chain:
 
     @cached_property
     def linear(self) -> Linear:
-        dense = np.flatnonzero(self.layout.sizes >= DENSE_FROM)
-        return Linear(self.layout, dense, self.weights.dtype)
+        return Linear(self.layout, self.weights.dtype)
 
     @cached_property
     def table(self) -> Array:

@@ -41,17 +41,19 @@ class Layout:
 
 
 class Linear:
-    """Scores items under a layout. The `dense` attributes are added as whole vectors."""
+    """Scores items under a layout. Attributes with many weights are added as whole vectors."""
 
-    def __init__(self, layout: Layout, dense: Array, dtype: DTypeLike) -> None:
+    def __init__(self, layout: Layout, dtype: DTypeLike) -> None:
         self.layout, self.dtype = layout, dtype
         self.width = padded(layout.n_labels)
+        dense = np.flatnonzero(layout.sizes >= max(4, self.width // 12))  # Where vectors pay.
         self.n_dense = len(dense)
-        self._dense_at = np.full(len(layout.start) - 1, -1, np.int32)
-        self._dense_at[dense] = np.arange(len(dense)) * self.width
+        dense_at = np.arange(len(dense)) * self.width
+        self._where = np.column_stack([layout.start[:-1], layout.sizes])
+        self._where[dense, 0], self._where[dense, 1] = dense_at, linear.DENSE
         rows, places = layout.select(dense)
         self._places = places.astype(np.uint32)
-        self._cells = (np.repeat(self._dense_at[dense], rows.sizes) + rows.label).astype(np.uint32)
+        self._cells = (np.repeat(dense_at, rows.sizes) + rows.label).astype(np.uint32)
 
     def matrix(self, rows: int) -> Array:
         """Zeros, with a padded column for each label."""
@@ -72,8 +74,7 @@ class Linear:
                 np.empty(sparse, np.uint32),
                 np.empty(sparse * valued, np.float32),
             )
-            start, label = self.layout.start, self.layout.label
-            linear.pack(rows, order, start, label, self._dense_at, self.width, packed)
+            linear.pack(rows, order, self._where, self.layout.label, self.width, packed)
         return packed
 
     def fill_table(self, weights: Array, table: Array) -> None:

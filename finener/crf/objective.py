@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from finener.arrays import Array, Features, ranges
-from finener.crf.chain import DENSE_FROM, ScoredTokens
+from finener.crf.chain import ScoredTokens
 from finener.crf.inference import Inference, MoveCounts
 from finener.crf.linear import Layout, Linear
 from finener.crf.transitions import Transitions
@@ -48,7 +48,7 @@ class ChainLoss:
         costs: Array,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        self._linear = Linear(layout, np.flatnonzero(layout.sizes >= DENSE_FROM), dtype)
+        self._linear = Linear(layout, dtype)
         self._transitions = transitions
         self._tokens = ScoredTokens(self._linear, examples.features, examples.sentences)
         self._gold = examples.gold[self._tokens.batches.tokens]

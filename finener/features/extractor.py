@@ -43,7 +43,7 @@ class Extractor:
         self._context_slots = self._table(
             context, self._word_fields[: self._n_shared] + self._token_fields
         )
-        self._cache = BatchCache(lambda words: map(bytes, self._compute(words)), CACHED_WORDS)
+        self._cache = BatchCache[bytes](CACHED_WORDS)
 
     def __call__(self, sentences: Sequence[Sentence]) -> Features:
         starts = offsets([len(sentence.words) for sentence in sentences])
@@ -67,7 +67,8 @@ class Extractor:
         """Value ids, (words, word fields)."""
         if self._grows:
             return self._compute(words)
-        rows = np.frombuffer(bytearray().join(self._cache(words)), np.int32)
+        cached = self._cache.get(words, lambda new: map(bytes, self._compute(new)))
+        rows = np.frombuffer(bytearray().join(cached), np.int32)
         return rows.reshape(len(words), len(self._word_fields))
 
     def _compute(self, words: list[str]) -> Array:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -41,10 +41,7 @@ class AttributeIndex:
     """Numbers values and attributes in the order in which they are added."""
 
     def __init__(self, key_width: int, values: Sequence[str] = RESERVED) -> None:
-        self._values: defaultdict[str, int] = defaultdict(
-            None, zip(values, range(len(values)), strict=True)
-        )
-        self._values.default_factory = self._values.__len__
+        self._values = defaultdict(count(len(values)).__next__, zip(values, count()))
         self._keys = np.zeros((1, key_width), np.int32)
         self._buckets = np.zeros(2, np.int32)
         self._count = 1

@@ -4,6 +4,7 @@ import numpy as np
 
 from finener.arrays import Array
 from finener.kernels.compiler import helper, kernel
+from finener.kernels.simd import prefetch
 
 # Value ids that stand for no text. A key with a MISSING part is all zeros: the null attribute.
 MISSING, BEFORE, AFTER = 0, 1, 2
@@ -57,8 +58,11 @@ def find_keys(wanted: Array, buckets: Array, keys: Array, count: int, add: bool,
             mixed = (mixed + np.uint64(wanted[i, part])) * np.uint64(0x9E3779B97F4A7C15)
             mixed ^= mixed >> np.uint64(32)
         out[i] = mixed & mask
-    # A loop of its own lets the processor wait for many buckets at once.
+    last = len(wanted) - 1
     for i in range(len(wanted)):
+        # Buckets and keys are scattered over memory, so ask early for one and then the other.
+        prefetch(buckets, out[min(i + 32, last)])
+        prefetch(keys, buckets[out[min(i + 16, last)]] * keys.shape[1])
         bucket, found = np.uint64(out[i]), 0
         while wanted[i, 0]:
             found = buckets[bucket]

@@ -4,13 +4,16 @@ Attribute a has weights start[a]:start[a + 1], one for each label in that range 
 Attributes that are worth it also get a padded row in a dense table, which vectors add at once.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from finener.arrays import Array, Rows
 from finener.kernels.compiler import helper, kernel
-from finener.kernels.simd import LANES, load, store
+from finener.kernels.simd import LANES, load, prefetch, store
+
+DENSE = -1
+AHEAD = 16  # Rows are scattered over memory, so each is asked for this many turns early.
 
 
 class Packed(NamedTuple):
@@ -26,39 +29,87 @@ class Packed(NamedTuple):
 
 
 @kernel
-def pack(
-    rows: Rows, order: Array, start: Array, label: Array, dense_at: Array, width: int, out: Packed
-) -> None:
-    """Resolve rows[order]. With empty entry arrays in `out`, only count."""
+def pack(rows: Rows, order: Array, where: Array, label: Array, width: int, out: Packed) -> None:
+    """Resolve rows[order]. With empty entry arrays in `out`, only count.
+
+    where[a] is an attribute's first weight and its number of weights, or else the place of its
+    row in the dense table and DENSE.
+    """
     fill = len(out.dense_at) + len(out.sparse_weight) > 0
     valued = fill and len(rows.values) > 0
     n_dense = n_sparse = 0
     for i in range(len(order)):
+        soon = order[min(i + AHEAD, len(order) - 1)]
+        for k in range(rows.start[soon], rows.start[soon + 1]):
+            prefetch(where, 2 * rows.ids[np.uint64(k)])
         for k in range(rows.start[order[i]], rows.start[order[i] + 1]):
-            attribute = rows.ids[k]
-            if dense_at[attribute] >= 0:
-                if fill:
-                    out.dense_at[n_dense] = dense_at[attribute]
+            attribute = np.uint32(rows.ids[np.uint64(k)])
+            at, size = where[attribute, 0], where[attribute, 1]
+            if not fill:
+                n_dense += size == DENSE
+                n_sparse += max(size, 0)
+            elif size == DENSE:
+                out.dense_at[n_dense] = at
                 if valued:
                     out.dense_value[n_dense] = rows.values[k]
                 n_dense += 1
-            elif fill:
-                for weight in range(start[attribute], start[attribute + 1]):
+            else:
+                for weight in range(at, at + size):
                     out.sparse_weight[n_sparse] = weight
-                    out.sparse_cell[n_sparse] = i * width + label[weight]
+                    out.sparse_cell[n_sparse] = i * width
                     if valued:
                         out.sparse_value[n_sparse] = rows.values[k]
                     n_sparse += 1
-            else:
-                n_sparse += start[attribute + 1] - start[attribute]
         out.dense_start[i + 1], out.sparse_start[i + 1] = n_dense, n_sparse
+    for k in range(len(out.sparse_cell)):  # Apart, so that many labels are fetched at once.
+        out.sparse_cell[k] += label[out.sparse_weight[k]]
 
 
 @helper
-def _add_row(source: Array, source_at: int, target: Array, target_at: int, times: Any) -> None:
-    for c in range(0, source.shape[1], LANES):
-        added = load(source, source_at + c) * times
-        store(target, target_at + c, load(target, target_at + c) + added)
+def _transfer(
+    items: Packed,
+    first: int,
+    base: Array,
+    base_row: Array,
+    table: Array,
+    weights: Array,
+    scores: Array,
+    backward: bool,
+) -> None:
+    """Add each item's rows and weights to its scores or, going backward, its scores to them."""
+    width, count, one = scores.shape[1], len(base_row), np.float32(1)
+    valued = len(items.dense_value) + len(items.sparse_value) > 0
+    for i in range(count):
+        at, soon = base_row[i] * width, base_row[min(i + AHEAD, count - 1)] * width
+        for c in range(0, width, LANES):
+            prefetch(base, soon + c)
+            if backward:
+                store(base, at + c, load(base, at + c) + load(scores, i * width + c))
+            else:
+                store(scores, i * width + c, load(base, at + c))
+
+    last = len(items.dense_at) - 1
+    for i in range(count):
+        for k in range(items.dense_start[first + i], items.dense_start[first + i + 1]):
+            at, soon = items.dense_at[np.uint64(k)], items.dense_at[np.uint64(min(k + AHEAD, last))]
+            times = items.dense_value[k] if valued else one
+            for c in range(0, width, LANES):
+                prefetch(table, soon + c)
+                row, own = load(table, at + c), load(scores, i * width + c)
+                if backward:
+                    store(table, at + c, row + own * times)
+                else:
+                    store(scores, i * width + c, own + row * times)
+
+    cells, last = scores.reshape(-1), len(items.sparse_weight) - 1
+    for k in range(items.sparse_start[first], items.sparse_start[first + count]):
+        prefetch(weights, items.sparse_weight[np.uint64(min(k + 4 * AHEAD, last))])
+        cell = np.uint32(items.sparse_cell[np.uint64(k)] - first * width)
+        weight, times = items.sparse_weight[np.uint64(k)], items.sparse_value[k] if valued else one
+        if backward:
+            weights[weight] += cells[cell] * times
+        else:
+            cells[cell] += weights[weight] * times
 
 
 @kernel
@@ -72,19 +123,7 @@ def score(
     out: Array,
 ) -> None:
     """out[i] = base[base_row[i]] + the weights of item first + i."""
-    width, one = out.shape[1], np.float32(1)
-    valued = len(items.dense_value) + len(items.sparse_value) > 0
-    for i in range(len(base_row)):
-        for c in range(0, width, LANES):
-            store(out, i * width + c, load(base, base_row[i] * width + c))
-    for i in range(len(base_row)):
-        for k in range(items.dense_start[first + i], items.dense_start[first + i + 1]):
-            times = items.dense_value[k] if valued else one
-            _add_row(table, items.dense_at[k], out, i * width, times)
-    cells = out.reshape(-1)
-    for k in range(items.sparse_start[first], items.sparse_start[first + len(base_row)]):
-        cell = np.uint32(items.sparse_cell[k] - first * width)
-        cells[cell] += weights[items.sparse_weight[k]] * (items.sparse_value[k] if valued else one)
+    _transfer(items, first, base, base_row, table, weights, out, False)
 
 
 @kernel
@@ -92,18 +131,7 @@ def unscore(
     items: Packed, first: int, base: Array, base_row: Array, table: Array, weights: Array, of: Array
 ) -> None:
     """The transpose of `score`: add of[i] to everything that item first + i's score came from."""
-    width, one = of.shape[1], np.float32(1)
-    valued = len(items.dense_value) + len(items.sparse_value) > 0
-    for i in range(len(base_row)):
-        _add_row(of, i * width, base, base_row[i] * width, one)
-    for i in range(len(base_row)):
-        for k in range(items.dense_start[first + i], items.dense_start[first + i + 1]):
-            times = items.dense_value[k] if valued else one
-            _add_row(of, i * width, table, items.dense_at[k], times)
-    cells = of.reshape(-1)
-    for k in range(items.sparse_start[first], items.sparse_start[first + len(base_row)]):
-        cell = np.uint32(items.sparse_cell[k] - first * width)
-        weights[items.sparse_weight[k]] += cells[cell] * (items.sparse_value[k] if valued else one)
+    _transfer(items, first, base, base_row, table, weights, of, True)
 
 
 @kernel

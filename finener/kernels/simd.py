@@ -240,3 +240,13 @@ def exp(call: _Call) -> list[Any]:
     exponent = builder.add(builder.fptosi(n, integers), integers([127] * LANES))
     two_to_n = builder.bitcast(builder.shl(exponent, integers([23] * LANES)), call.vector)
     return [call.times(series, two_to_n)]
+
+
+@_operation(2, _nothing)
+def prefetch(call: _Call) -> None:
+    """prefetch(array, at): start to fetch this position's cache line."""
+    (pointer,) = call.pointers(1, 1)
+    pointer = call.builder.bitcast(pointer, cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(call.builder.module, signature, "llvm.prefetch.p0")
+    call.builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # To read, keep, as data.

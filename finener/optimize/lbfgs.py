@@ -44,8 +44,8 @@ class LBFGS:
         self._pool = ThreadPoolExecutor(threads)
 
         self.weights, self._trial = weights.copy(), np.empty_like(weights)
-        self._gradient, self._trial_gradient, self._direction = np.zeros((3, n), dtype)
-        self._steepest = np.zeros(n, dtype) if c1 else self._gradient
+        self._gradient, self._trial_gradient = np.zeros((2, n), dtype)
+        self._steepest, self._direction = np.zeros((2, n), dtype)
         self._s, self._y = np.zeros((2, memories, n), dtype)
         self._sy, self._yy = np.zeros((2, memories, memories))  # sᵢ·yⱼ and yᵢ·Dyⱼ
         self._history: list[int] = []  # Rows of s and y, oldest first.

@@ -27,7 +27,7 @@ from finener.features.index import AttributeIndex
 from finener.labels import Labels
 from finener.model import Model
 from finener.optimize.lbfgs import LBFGS, Objective, precondition
-from finener.text.tokenizer import check_language
+from finener.text.chunks import check_language
 from finener.training import shards
 from finener.training.progress import Listener, optimise
 

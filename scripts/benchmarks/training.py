@@ -14,7 +14,8 @@ from finener.evaluate.scores import score
 def reference(bench: Bench, corpus: str, c1: float, iterations: int) -> list[object]:
     """The command that trains the reference model."""
     return [
-        *FINENER, "train", bench.split(corpus, "train"), "-m", bench.work / "model", "-c", REFERENCE,
+        *FINENER, "train", bench.split(corpus, "train"), "-m", bench.work / "model",
+        "-c", REFERENCE,
         "-p", f"c1={c1}", "-p", "c2=0.1", "-p", f"max_iterations={iterations}",
     ]  # fmt: skip
 
