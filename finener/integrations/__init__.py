@@ -1,0 +1,1 @@
+"""Adapters for other tools. They hold no maths of their own."""
