@@ -13,6 +13,7 @@ from finener.config import Config
 from finener.corpus.documents import Sentence
 from finener.errors import InputError
 from finener.features.index import CHUNK, AttributeIndex, Attributes
+from finener.features.recipe import Recipe
 from finener.features.templates import Field, Slot, is_word_field, parse_templates
 from finener.features.words import WordForms
 from finener.kernels.keys import build_keys
@@ -28,7 +29,8 @@ class Extractor:
     further than the word. Windows and conjunctions are then built from integer ids.
     """
 
-    def __init__(self, config: Config, attributes: Attributes | None = None) -> None:
+    def __init__(self, recipe: Recipe | Config, attributes: Attributes | None = None) -> None:
+        config = recipe if isinstance(recipe, Config) else recipe.config
         self._config, self._grows = config, attributes is None
         slots = parse_templates(config.features, config.columns)
         self.key_width = 1 + max(len(slot.parts) for slot in slots)

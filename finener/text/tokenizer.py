@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Tokens(NamedTuple):
 class Tokenizer:
     """Any run of white space counts as one space, so line breaks do not change the result."""
 
-    def __init__(self, lang: str) -> None:
+    def __init__(self, lang: str, habits: dict[str, Any] | None = None) -> None:
         from spacy.pipeline import Sentencizer
 
         self._cut = ChunkCutter(lang)

@@ -1,0 +1,12 @@
+"""The features that a model has when its settings name none."""
+
+DEFAULT_FEATURES = (
+    "bias", "word", "norm", "shape", "brief",
+    "prefix1", "prefix2", "prefix3", "prefix4", "prefix5", "prefix6",
+    "suffix1", "suffix2", "suffix3", "suffix4", "suffix5", "suffix6", "ngram4",
+    "norm[-2]", "norm[-1]", "norm[1]", "norm[2]", "norm[-4..-1]", "norm[1..4]",
+    "brief[-2]", "brief[-1]", "brief[1]", "brief[2]",
+    "norm[-1] norm[0]", "norm[0] norm[1]", "brief[-1] brief[0] brief[1]",
+    "norm[-1] brief[0]", "brief[0] norm[1]",
+)  # fmt: skip
+DEFAULT_STEPS = ("case", "digits")
