@@ -52,6 +52,9 @@ class _Call:
         self.dtype = self.kinds[0].dtype
         self.vector = ir.VectorType(context.get_value_type(self.dtype), LANES)
 
+    def constant(self, number: float) -> Any:
+        return self.vector([float(number)] * LANES)
+
     def splat(self, number: Any) -> Any:
         first = self.builder.insert_element(self.vector(ir.Undefined), number, _INT(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
@@ -184,6 +187,21 @@ def splat_tile(call: _Call) -> list[Any]:
     return [call.splat(call.builder.load(pointer)) for pointer in call.pointers(TILE, 1)]
 
 
+@_operation(2, lambda kind: Vectors(kind.dtype, LANES))
+def load_transposed(call: _Call) -> list[Any]:
+    """load_transposed(matrix, at): the columns of the LANES × LANES square at this position."""
+    builder, half = call.builder, LANES // 2
+    rows = [builder.load(pointer, align=4) for pointer in call.pointers(LANES, LANES)]
+    zips = [
+        ir.VectorType(_INT, LANES)([first + n // 2 + n % 2 * LANES for n in range(LANES)])
+        for first in (0, half)
+    ]
+    for _ in range(half.bit_length()):  # Each round moves one bit of the row into the column.
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [builder.shuffle_vector(a, b, lanes) for a, b in pairs for lanes in zips]
+    return rows
+
+
 @_operation(3, _nothing)
 def store(call: _Call) -> None:
     """store(array, at, vector or tile)."""
@@ -227,19 +245,36 @@ def exp(call: _Call) -> list[Any]:
     if call.dtype == types.float64:
         return [call.llvm("exp", call.vector, x)]
 
-    def constant(number: float) -> Any:
-        return call.vector([number] * LANES)
-
     # exp(x) = 2ⁿ·exp(r), with n = round(x / ln 2) and |r| <= ln 2 / 2; exp(r) by its series.
-    n = call.llvm("rint", call.vector, call.times(x, constant(1 / math.log(2))))
-    r = call.minus(x, call.times(n, constant(math.log(2))))
-    series = constant(1 / math.factorial(6))
+    n = call.llvm("rint", call.vector, call.times(x, call.constant(1 / math.log(2))))
+    r = call.minus(x, call.times(n, call.constant(math.log(2))))
+    series = call.constant(1 / math.factorial(6))
     for power in range(5, -1, -1):
-        series = call.plus(call.times(series, r), constant(1 / math.factorial(power)))
+        series = call.plus(call.times(series, r), call.constant(1 / math.factorial(power)))
     integers = ir.VectorType(_INT, LANES)
     exponent = builder.add(builder.fptosi(n, integers), integers([127] * LANES))
     two_to_n = builder.bitcast(builder.shl(exponent, integers([23] * LANES)), call.vector)
     return [call.times(series, two_to_n)]
+
+
+@_operation(1, _same)
+def log(call: _Call) -> list[Any]:
+    """log(x) for finite x >= 1, within 2e-7 of its size in float32."""
+    (x,) = call.rows(0)
+    builder, integers = call.builder, ir.VectorType(_INT, LANES)
+    if call.dtype == types.float64:
+        return [call.llvm("log", call.vector, x)]
+
+    # x = 2ⁿ·m with √½ <= m < √2; log m = 2·(s + s³/3 + ...), where s = (m - 1) / (m + 1).
+    bits, mantissa_bits = builder.bitcast(x, integers), integers([23] * LANES)
+    n = builder.ashr(builder.sub(bits, integers([0x3F3504F3] * LANES)), mantissa_bits)  # √½
+    m = builder.bitcast(builder.sub(bits, builder.shl(n, mantissa_bits)), call.vector)
+    s = builder.fdiv(call.minus(m, call.constant(1)), call.plus(m, call.constant(1)))
+    series = call.constant(2 / 9)
+    for power in (7, 5, 3, 1):
+        series = call.plus(call.times(series, call.times(s, s)), call.constant(2 / power))
+    whole = call.times(builder.sitofp(n, call.vector), call.constant(math.log(2)))
+    return [call.plus(whole, call.times(series, s))]
 
 
 @_operation(2, _nothing)
