@@ -1,10 +1,10 @@
 """Where shards live. An engine moves work and weights, and knows nothing of the model."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from finener.arrays import Array
-from finener.optimize.lbfgs import Objective
+from finener.optimize import Objective
 
 # An engine's handle on one object for each part of the corpus.
 Shards: TypeAlias = Any
@@ -31,7 +31,7 @@ class Engine(Protocol):
     ) -> Iterable[Result]:
         """Fetch function(shard, argument) for each shard, in order."""
 
-    def objective(self, shards: Shards, places: Sequence[Array], n_weights: int) -> Objective:
+    def objective(self, shards: Shards, places: Iterable[Array], n_weights: int) -> Objective:
         """The sum of shards that are objectives. Shard i sees only weights[places[i]]."""
 
     def release(self, shards: Shards) -> None:

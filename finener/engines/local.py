@@ -1,6 +1,6 @@
 """The engine for one machine: shards in this process and in workers that share its memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import count, islice, repeat
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +11,7 @@ from finener.engines import Result
 from finener.engines.shared import SharedFloats
 from finener.engines.workers import Store, Workers
 from finener.kernels.vectors import gather, scatter_add
-from finener.optimize.lbfgs import Objective
+from finener.optimize import Objective
 
 
 class Handle(NamedTuple):
@@ -49,8 +49,8 @@ class LocalEngine:
     ) -> list[Result]:
         return self._each(shards, _collect, arguments, function)
 
-    def objective(self, shards: Handle, places: Sequence[Array], n_weights: int) -> Objective:
-        shared = SharedFloats(n_weights)
+    def objective(self, shards: Handle, places: Iterable[Array], n_weights: int) -> Objective:
+        shared, places = SharedFloats(n_weights), list(places)
         gradients = [SharedFloats(len(own)) for own in places]
         self._each(shards, _attach, zip(places, gradients, strict=True), shared)
 

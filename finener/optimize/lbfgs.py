@@ -1,17 +1,15 @@
 """Preconditioned L-BFGS, which becomes OWL-QN when there is an L1 term."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from finener.arrays import Array
 from finener.kernels import vectors
-
-# Takes weights, fills its second argument with the gradient, and returns the loss.
-Objective: TypeAlias = Callable[[Array, Array], float]
+from finener.optimize import Objective as Objective
 
 ARMIJO = 1e-4
 WEIGHTS_PER_THREAD = 100_000
@@ -65,8 +63,21 @@ class LBFGS:
         self._history.append(row)
         return True
 
+    def state(self) -> dict[str, Any]:
+        return self._arrays() | {"history": np.array(self._history, int), "loss": self.loss}
+
+    def restore(self, weights: Array, state: Mapping[str, Array]) -> None:
+        self.weights[:] = weights
+        for name, array in self._arrays().items():
+            array[:] = state[name]
+        self._history, self.loss = state["history"].tolist(), float(state["loss"])
+
     def close(self) -> None:
         self._pool.shutdown()
+
+    def _arrays(self) -> dict[str, Array]:
+        history = {"s": self._s, "y": self._y, "sy": self._sy, "yy": self._yy}
+        return history | {"gradient": self._gradient, "steepest": self._steepest}
 
     def _search_line(self) -> bool:
         """Backtrack until the loss has fallen enough, and leave that point in `_trial`."""

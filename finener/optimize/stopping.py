@@ -24,6 +24,9 @@ class StopRule:
 
     @property
     def recent_fall(self) -> float:
-        """How far the loss fell over the last period, as a share of what is left."""
+        """How far the loss fell over the last period, as a share of what is left.
+
+        It is the range of those losses, so that a rise does not pass for convergence.
+        """
         recent = self.losses[-1 - self.period :]
-        return (recent[0] - recent[-1]) / max(recent[-1], 1e-12)
+        return (max(recent) - min(recent)) / max(recent[-1], 1e-12)
