@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from pathlib import PurePath
 
-from finener.corpus.conll import ConllLayout, with_layout
+from finener.corpus.conll import ConllLayout
+from finener.corpus.layouts import detect_layout, with_layout
 from finener.engines.workers import Store, Workers, available_cores
 from finener.errors import InputError
 from finener.files import (
@@ -86,7 +87,7 @@ def _tag(store: Store, piece: Piece, layout: ConllLayout | None, formats: Format
 
 
 def _require_prose(start: Piece) -> None:
-    layout = ConllLayout.detect(start._replace(text=start.text[:2000]))
+    layout = detect_layout(start._replace(text=start.text[:2000]))
     if re.match(r'\s*\{\s*"[^"]*"\s*:', start.text):
         name, option = "JSON lines", "jsonl"
     elif layout and layout.tag and re.search(r"\sO\r?\n.*\s(O|[BI]-\S+)\r?\n", start.text[:2000]):

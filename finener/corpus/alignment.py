@@ -1,0 +1,124 @@
+"""Between entities by characters and spans by tokens."""
+
+import sys
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from finener.corpus.documents import Entity, Excerpt, Sentence, Span
+
+if TYPE_CHECKING:
+    from finener.text.tokenizer import Tokens
+
+
+class Cuts(NamedTuple):
+    """One text's tokens and sentences, as character offsets."""
+
+    starts: list[int]
+    ends: list[int]
+    sentences: list[int]  # Where each begins.
+    given: bool = False
+
+    def fits(self, entity: Entity) -> bool:
+        return not (self._is_inside_token(entity.start) or self._is_inside_token(entity.end))
+
+    def fitted(self, entities: Iterable[Entity]) -> "Cuts":
+        """With tokens split where an entity begins or ends inside one."""
+        inside = set(filter(self._is_inside_token, (at for e in entities for at in e[:2])))
+        starts, ends = sorted([*self.starts, *inside]), sorted([*self.ends, *inside])
+        return self._replace(starts=starts, ends=ends)
+
+    def span(self, entity: Entity, first: int = 0) -> Span:
+        """The entity's tokens, counted from the token `first`."""
+        start, end = bisect_left(self.starts, entity.start), bisect_right(self.ends, entity.end)
+        return Span(start - first, end - first, entity.label)
+
+    def _is_inside_token(self, offset: int) -> bool:
+        token = bisect_left(self.starts, offset) - 1
+        return token >= 0 and offset < self.ends[token]
+
+
+def cut_texts(texts: Sequence[str], tokenizer: Callable[[Sequence[str]], "Tokens"]) -> list[Cuts]:
+    tokens = tokenizer(texts)
+    starts, ends, firsts = tokens.start.tolist(), tokens.end.tolist(), tokens.sentences[:-1]
+    bounds = tokens.text.searchsorted(range(len(texts) + 1)).tolist()
+    cuts = [Cuts(starts[low:high], ends[low:high], []) for low, high in pairwise(bounds)]
+    for text, start in zip(
+        tokens.text[firsts].tolist(), tokens.start[firsts].tolist(), strict=True
+    ):
+        cuts[text].sentences.append(start)
+    return cuts
+
+
+def trimmed(entity: Entity) -> Entity:
+    start, text = entity.end - len(entity.text.lstrip()), entity.text.strip()
+    return Entity(start, start + len(text), text, entity.label)
+
+
+def marked_sentences(
+    text: str, cuts: Cuts, entities: Iterable[Entity], path: str = "", line: int = 0
+) -> Iterator[Sentence]:
+    """The text's sentences, with tokens split and sentences joined so that every entity fits."""
+    entities = sorted(dict.fromkeys(map(trimmed, entities)), key=lambda entity: entity[:2])
+    cuts, low, taken = cuts.fitted(entities), 0, 0
+    own, reach = list[Span](), 0
+    for next_start in [*cuts.sentences[1:], len(text)]:
+        while taken < len(entities) and entities[taken].start < next_start:
+            own.append(cuts.span(entities[taken], low))
+            reach, taken = max(reach, entities[taken].end), taken + 1
+        high = bisect_left(cuts.starts, next_start)
+        if reach <= next_start and low < high:
+            excerpt = Excerpt(text, cuts.starts[low:high], cuts.ends[low:high], own, cuts.given)
+            yield Sentence(_words(excerpt), longest(own), (), path, line, excerpt=excerpt)
+            low, own = high, []
+
+
+def longest(spans: Sequence[Span]) -> list[Span]:
+    """Of spans that overlap, the longest and then the first. Those with the same bounds stay."""
+    taken, kept = bytearray(max((span.end for span in spans), default=0)), set()
+    for start, end in sorted({span[:2] for span in spans}, key=lambda at: (at[0] - at[1], at)):
+        if not taken[start] and not taken[end - 1]:  # No shorter span has been taken yet.
+            taken[start:end] = b"\1" * (end - start)
+            kept.add((start, end))
+    return [span for span in spans if span[:2] in kept]
+
+
+class Tagger(Protocol):
+    def tag_texts(self, texts: Iterable[str]) -> Sequence[Sequence[Entity]]: ...
+    def tag_sentences(self, sentences: Iterable[Sentence]) -> list[list[Span]]: ...
+
+
+def gold_and_predicted(
+    sentences: Sequence[Sentence], tagger: Tagger
+) -> tuple[list[Sentence], list[list[Span]]]:
+    """Each sentence with all its original entities, and the tagger's spans over the same tokens.
+
+    Raw text is tagged afresh, as its tokens were split with the answers in view. Two spans
+    are then equal exactly if their character offsets and types are.
+    """
+    excerpts = [s.excerpt if s.excerpt and not s.excerpt.tokens_given else None for s in sentences]
+    texts = [raw.text[raw.starts[0] : raw.ends[-1]] for raw in excerpts if raw]
+    in_texts = iter(tagger.tag_texts(texts) if texts else [])
+    given = [sentence for sentence, raw in zip(sentences, excerpts, strict=True) if not raw]
+    in_tokens = iter(tagger.tag_sentences(given))
+    gold, predicted = [], []
+    for sentence, raw in zip(sentences, excerpts, strict=True):
+        if raw:
+            at = raw.starts[0]
+            found = [Entity(at + e.start, at + e.end, e.text, e.label) for e in next(in_texts)]
+            cuts = Cuts(raw.starts, raw.ends, []).fitted(found)
+            spans = [cuts.span(raw.entity(span)) for span in raw.spans]
+            raw = Excerpt(raw.text, cuts.starts, cuts.ends, spans)
+            sentence = replace(sentence, words=_words(raw), spans=spans, excerpt=raw)
+        elif sentence.excerpt:
+            sentence = replace(sentence, spans=sentence.excerpt.spans)
+        gold.append(sentence)
+        predicted.append(list(map(cuts.span, found)) if raw else next(in_tokens))
+    return gold, predicted
+
+
+def _words(excerpt: Excerpt) -> list[str]:
+    text, bounds = excerpt.text, zip(excerpt.starts, excerpt.ends, strict=True)
+    return [sys.intern(text[start:end]) for start, end in bounds]

@@ -1,0 +1,71 @@
+"""JSON objects, one on each line or in one array. A ValueError says what is wrong with one."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, TypeAlias
+
+from finener.errors import InputError
+from finener.files import LINE_END, Piece, count_lines
+
+Fields: TypeAlias = dict[str, Any]
+
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_ARRAY_START = re.compile(r"\s*\[\s*")
+_AFTER_ITEM = re.compile(r"\s*,?\s*")
+
+
+def parse_object(line: str) -> Fields:
+    try:
+        fields = json.loads(line.removeprefix("\ufeff"))
+        if _SURROGATE_ESCAPE.search(line):
+            json.dumps(fields, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg} at column {error.colno}"
+        raise ValueError(f"not JSON ({cause}). Write one whole object on each line.") from None
+    except UnicodeEncodeError:
+        raise ValueError("half of a surrogate pair, as in a cut emoji. Remove it.") from None
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply. Flatten it.") from None
+    if not isinstance(fields, dict):
+        raise ValueError('not a JSON object. Write {"text": "..."} on each line.')
+    return fields
+
+
+def text_of(fields: Fields, text_field: str) -> str:
+    text = fields.get(text_field)
+    if not isinstance(text, str):
+        raise ValueError(f"no text in the field {text_field!r}. Name another with --text-field.")
+    return text
+
+
+def object_texts(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """The JSON of each record. An array is read whole; lines are read as they come."""
+    pieces = (piece for piece in pieces if not piece.text.isspace())
+    for piece in pieces:
+        if _ARRAY_START.match(piece.text):
+            yield from _items(piece._replace(text="".join(p.text for p in chain([piece], pieces))))
+            return
+        for text, path, first in chain([piece], pieces):
+            for line, record in enumerate(LINE_END.split(text), start=first):
+                if record.strip():
+                    yield Piece(record, path, line)
+
+
+def _items(array: Piece) -> Iterator[Piece]:
+    text, path, line = array
+    decode, start, gap = json.JSONDecoder().raw_decode, 0, _ARRAY_START.match(text)
+    while gap and not text.startswith("]", gap.end()):
+        line, start = line + count_lines(text[start : gap.end()]), gap.end()
+        try:
+            end = decode(text, start)[1]
+        except (ValueError, RecursionError) as error:
+            line += count_lines(text[start : getattr(error, "pos", start)])
+            cause = getattr(error, "msg", "too deep or too long")
+            raise InputError(f"{path}:{line}: not JSON ({cause}). Export it again.") from None
+        yield Piece(text[start:end], path, line)
+        gap = _AFTER_ITEM.match(text, end)
+    if gap and text[gap.end() + 1 :].strip():
+        line += count_lines(text[start : gap.end()])
+        raise InputError(f"{path}:{line}: more follows the array. Write one object on each line.")
