@@ -107,7 +107,11 @@ def gold_and_predicted(
     for sentence, raw in zip(sentences, excerpts, strict=True):
         if raw:
             at = raw.starts[0]
-            found = [Entity(at + e.start, at + e.end, e.text, e.label) for e in next(in_texts)]
+            found = [
+                Entity(at + entity.start, at + entity.end, entity.text, label)
+                for entity in next(in_texts)
+                for label in entity.labels or [entity.label]
+            ]
             cuts = Cuts(raw.starts, raw.ends, []).fitted(found)
             spans = [cuts.span(raw.entity(span)) for span in raw.spans]
             raw = Excerpt(raw.text, cuts.starts, cuts.ends, spans)

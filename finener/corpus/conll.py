@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from finener.corpus.documents import Sentence
-from finener.corpus.tags import PREFIXED, is_tag, read_tags
+from finener.corpus.tags import PREFIXED, is_tag, read_tags, with_prefixes
 from finener.errors import InputError
 from finener.files import LINE_END, Piece
 
@@ -53,7 +53,9 @@ class ConllLayout:
                     yield self._block(part, piece.path, first)
                 first += part.count("\n") + 1 if part is not body else 0
 
-    def sentence(self, block: Block, path: str, *, labelled: bool) -> Sentence:
+    def sentence(
+        self, block: Block, path: str, *, labelled: bool, keep_tags: bool = False
+    ) -> Sentence:
         """The block's tokens. Words are interned, since a corpus repeats them."""
         words = list(map(sys.intern, block.columns[self.token]))
         columns: list[list[str] | None] = list(block.columns)
@@ -63,8 +65,10 @@ class ConllLayout:
             raise InputError(f"{path}:{block.line + words.index('')}: the token is empty. Add it.")
         if self.tag is not None:
             tags, columns[self.tag] = block.columns[self.tag], None
-            if labelled:
+            if labelled or keep_tags:
                 read_tags(sentence, tags, self.style)
+            if keep_tags:
+                sentence.tags = with_prefixes(tags, self.style)
         elif labelled:
             raise InputError(
                 f"{path}:{block.line}: no column holds tags. After each token, write a TAB and "

@@ -20,6 +20,9 @@ class Entity(NamedTuple):
     end: int
     text: str
     label: str
+    confidence: float | None = None  # P(there is exactly this entity), if it was asked for.
+    path: tuple[str, ...] = ()  # With a taxonomy: from the top level down to `label`.
+    labels: tuple[str, ...] = ()  # With several types a mention: all of them.
 
 
 class Excerpt(NamedTuple):
@@ -46,7 +49,7 @@ class Sentence:
     line: int = 0
     # Partial annotation: the tags allowed at a position, or none for any. Spans take it for O.
     unsure: dict[int, tuple[str, ...]] = field(default_factory=dict)
-    tags: Sequence[str] = ()  # Every token's, if any is unsure.
+    tags: Sequence[str] = ()  # Every token's, if any is unsure or they were asked for.
     plain: bool = False  # Each token is a span with one label, such as its part of speech.
     excerpt: Excerpt | None = None
     lines: Sequence[int] = ()  # Each token's, unless they simply follow `line`.

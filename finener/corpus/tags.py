@@ -49,7 +49,7 @@ def read_tags(sentence: Sentence, tags: Sequence[str], style: str) -> None:
         if style == PLAIN:
             _read_plain(sentence, tags)
         elif tags.count(OUTSIDE) < len(tags):
-            _read_entities(sentence, tags if style == PREFIXED else list(map(_prefixed, tags)))
+            _read_entities(sentence, with_prefixes(tags, style))
     except BadTag as bad:
         tag, place = tags[bad.position], sentence.place_of(bad.position)
         mend = {
@@ -81,6 +81,8 @@ def _read_plain(sentence: Sentence, tags: Sequence[str]) -> None:
     sentence.spans = [Span(n, n + 1, tag) for n, tag in enumerate(tags) if n not in sentence.unsure]
 
 
-def _prefixed(tag: str) -> str:
-    """A bare tag as in the IO scheme."""
-    return tag if tag in (OUTSIDE, "o", UNKNOWN, *BLANKS) else f"I-{tag}"
+def with_prefixes(tags: Sequence[str], style: str) -> Sequence[str]:
+    """Bare tags as in the IO scheme, and others as they are."""
+    if style != BARE:
+        return tags
+    return [tag if tag in (OUTSIDE, "o", UNKNOWN, *BLANKS) else f"I-{tag}" for tag in tags]
