@@ -9,19 +9,10 @@ from typing import Any, Self, get_args, get_origin
 import yaml
 
 from finener.errors import ConfigError, suggest
+from finener.features.defaults import DEFAULT_FEATURES, DEFAULT_STEPS
 from finener.features.templates import parse_templates
 from finener.files import PathLike, read_text
 from finener.text.normalise import STEPS
-
-DEFAULT_FEATURES = (
-    "bias", "word", "norm", "shape", "brief",
-    "prefix1", "prefix2", "prefix3", "prefix4", "prefix5", "prefix6",
-    "suffix1", "suffix2", "suffix3", "suffix4", "suffix5", "suffix6", "ngram4",
-    "norm[-2]", "norm[-1]", "norm[1]", "norm[2]", "norm[-4..-1]", "norm[1..4]",
-    "brief[-2]", "brief[-1]", "brief[1]", "brief[2]",
-    "norm[-1] norm[0]", "norm[0] norm[1]", "brief[-1] brief[0] brief[1]",
-    "norm[-1] brief[0]", "brief[0] norm[1]",
-)  # fmt: skip
 
 
 def setting(default: Any, help: str, *, least: float = 0, choices: Iterable[str] = ()) -> Any:
@@ -41,11 +32,18 @@ class Config:
         {}, "Names for extra input columns, counted from 1, for templates to use.", least=1
     )
     normalise: tuple[str, ...] = setting(
-        ("case", "digits"), "What `norm`, affixes and n-grams ignore.", choices=STEPS
+        DEFAULT_STEPS, "What `norm`, affixes and n-grams ignore.", choices=STEPS
     )
+    abbreviations: dict[str, str] = setting({}, "Short forms, and what `norm` reads them as.")
+    gazetteers: dict[str, str] = setting({}, "Lists of names, each a `FILE` or `FILE#COLUMN`.")
+    gazetteer_variants: bool = setting(True, "Also match names without their town or brackets.")
+    patterns: dict[str, str] = setting({}, "Regular expressions by name, matched across tokens.")
+    vectors: str = setting("", "Word vectors: an installed spaCy pipeline, or a text file.")
 
     scheme: str = setting(
-        "bioes", "The labels inside the model, whatever the files use.", choices=["bioes", "bio"]
+        "bioes",
+        "The labels inside the model, whatever the files use; `plain` takes them as given.",
+        choices=["bioes", "bio", "plain"],
     )
     constrained: bool = setting(True, "Make illegal tag sequences impossible.")
     margin: float = setting(2.0, "In training, added to the score of `O` on entity tokens.")

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from finener.config import Config
-from finener.corpus.documents import Document, Span, sentences_of
+from finener.corpus.documents import Document, sentences_of
 from finener.corpus.schemes import tags_from_spans
 from finener.evaluate.folds import assign_folds, split_units
 from finener.evaluate.scores import MEASURES, mean, score, spread
+from finener.prediction import Prediction, as_spans
 from finener.recognizer import Corpus, Recognizer, as_documents
 from finener.training.progress import Listener
 from finener.training.trainer import local_trainer
@@ -23,7 +24,7 @@ SUMMARISED = [*MEASURES, *(f"macro_{measure}" for measure in MEASURES), *TOKEN_W
 class CrossValidation:
     documents: list[Document]
     folds: list[int]  # Each document's, from 1.
-    predicted: list[list[Span]]  # For each sentence, by the model that never saw it.
+    predicted: list[list[Prediction]]  # For each sentence, by the model that never saw it.
     by_fold: list[dict[str, Any]]
 
     def scores(self) -> dict[str, Any]:
@@ -46,7 +47,7 @@ class CrossValidation:
                 {
                     "tokens": sentence.words,
                     "gold": tags_from_spans(sentence.spans, len(sentence.words)),
-                    "predicted": tags_from_spans(next(predicted), len(sentence.words)),
+                    "predicted": tags_from_spans(as_spans(next(predicted)), len(sentence.words)),
                 }
                 for sentence in document.sentences
             ]
@@ -75,7 +76,7 @@ def cross_validate(
             recognizer = Recognizer(trainer.fit(fold_of != fold, dev_sentences, on_iteration))
             held_out = np.flatnonzero(fold_of == fold).tolist()
             test = [sentences[number] for number in held_out]
-            predicted = recognizer.tag_sentences(test)
+            predicted = recognizer.predict(test, confidence=True)
             for number, spans in zip(held_out, predicted, strict=True):
                 result.predicted[number] = spans
             scores = score((sentence.spans for sentence in test), predicted)

@@ -1,13 +1,14 @@
 """The labels of a chain: their names, which may follow which, and the spans that they spell."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
+from finener.allowed import ANY, OR
 from finener.arrays import Array
 from finener.config import Config
-from finener.corpus.documents import Span
 from finener.corpus.schemes import OUTSIDE
 from finener.crf.transitions import Transitions
 from finener.errors import InputError
@@ -18,33 +19,84 @@ MAX_TYPES = 1000
 # free transitions are then one block, and the rest lie on diagonals.
 _PREFIX_ORDER = "BOSEI"
 
+# From a type as it is written to the chain's types that it stands for.
+Meaning: TypeAlias = Callable[[str], Sequence[str]]
+
+
+def literal(label: str) -> list[str]:
+    return [label.removesuffix(ANY)]
+
 
 class Labels:
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = list(names)
+    """With `plain`, each label is a one-token entity of that name, and there is no outside."""
+
+    def __init__(self, names: Sequence[str], *, plain: bool = False) -> None:
+        self.names, self.plain = list(names), plain
         self.number = {name: number for number, name in enumerate(names)}
-        self.types = sorted({name[2:] for name in names if name != OUTSIDE})
+        of_names = [name if plain else name[2:] for name in names]
+        self.types = sorted(set(of_names) - (set() if plain else {""}))
         type_numbers = {label: number for number, label in enumerate(self.types)}
-        self._type = np.array([type_numbers.get(name[2:], -1) for name in names])
-        self._prefix = np.array([name[0] for name in names])
+        self.type = np.array([type_numbers.get(label, -1) for label in of_names])
+        prefixes = ["S" if plain else name[0] for name in names]
+        self._continues = np.isin(prefixes, ["I", "E"])
+        self._is_open = np.isin(prefixes, ["B", "I"])
 
     @classmethod
-    def for_tags(cls, seen: Iterable[str], config: Config) -> "Labels":
+    def for_tags(cls, seen: Iterable[str], config: Config, meaning: Meaning = literal) -> "Labels":
         """Those seen; with constraints, all that the seen types need."""
-        names = set(seen)
-        types = {name[2:] for name in names - {OUTSIDE}}
-        if len(types) > MAX_TYPES:
-            raise InputError(
-                f"the corpus has {len(types):,} entity types, and the limit is {MAX_TYPES:,}. "
-                "Check that the tags are in the right column."
-            )
-        if config.constrained:
+        names = {name for tags in seen for name in tags.split(OR) if name or OR not in tags}
+        if config.scheme == "plain":
+            return cls(_within_limit(sorted(names)), plain=True)
+        tags = {
+            name[:2] + label
+            for name in names
+            if name[2:] not in ("", ANY)
+            for label in meaning(name[2:])
+        }
+        types = _within_limit(sorted({tag[2:] for tag in tags}))
+        if config.constrained or any(OR in name or name.endswith(ANY) for name in seen):
             prefixes = config.scheme.upper().replace(OUTSIDE, "")
-            names = {OUTSIDE} | {f"{prefix}-{label}" for prefix in prefixes for label in types}
-        return cls(sorted(names, key=lambda name: (_PREFIX_ORDER.index(name[0]), name)))
+            tags = {OUTSIDE} | {f"{prefix}-{label}" for prefix in prefixes for label in types}
+        tags |= (names & {OUTSIDE}) if tags else {OUTSIDE}
+        return cls(sorted(tags, key=lambda name: (_PREFIX_ORDER.index(name[0]), name)))
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def allowed(self, tags: str, meaning: Meaning = literal) -> Array:
+        """A mask of the labels that a token's tags (see finener.allowed) stand for."""
+        names = tags.split(OR)
+        if self.plain:
+            names = self.names if tags == OR else names
+        else:
+            names = [name for name in names if name == OUTSIDE] + [
+                name[:2] + label
+                for name in names
+                if name != OUTSIDE
+                for label in (self.types if name[2:] == ANY else meaning(name[2:]))
+            ]
+        mask = np.zeros(len(self), bool)
+        mask[[self.number[name] for name in names if name in self.number]] = True
+        return mask
+
+    def gold_masks(
+        self, tags: Iterable[str], meaning: Meaning = literal
+    ) -> tuple[dict[str, int], Array]:
+        """Each of the tags' row in a table of masks, which begins with each label alone."""
+        rows, masks = {}, list(np.eye(len(self), dtype=bool))
+        for name in tags:
+            mask = self.allowed(name, meaning)
+            if not mask.any():
+                raise InputError("the corpus marks entities of unknown type, and names no type.")
+            rows[name] = int(mask.argmax()) if mask.sum() == 1 else len(masks)
+            masks += [mask] * (rows[name] == len(masks))
+        return rows, np.array(masks)
+
+    @cached_property
+    def joined(self) -> Array:
+        """[i, j]: label j after label i continues the same entity."""
+        same_type: Array = self.type[:, None] == self.type
+        return same_type & self._is_open[:, None] & self._continues
 
     def transitions(self, config: Config, gold_moves: Array) -> Transitions:
         """What the settings allow and weigh, given how often each move is in the gold data."""
@@ -53,43 +105,30 @@ class Labels:
         if config.constrained:
             can_start = ~self._continues
             can_end = ~self._is_open if config.scheme == "bioes" else anything
-            same_entity = self._is_open[:, None] & (self._type[:, None] == self._type)
-            allowed = np.where(self._continues, same_entity, can_end[:, None])
+            allowed = np.where(self._continues, self.joined, can_end[:, None])
         least = max(config.feature_minfreq, not config.feature_possible_transitions)
-        weighted = allowed & (gold_moves >= least)
-        return Transitions(allowed, weighted, can_start, can_end)
+        return Transitions(allowed, allowed & (gold_moves >= least), can_start, can_end)
 
-    def costs(self, margin: float) -> Array:
-        """[gold label, label]: missing an entity costs `margin` a token."""
-        return margin * np.outer(self._type >= 0, self._type < 0)
+    def costs(self, allowed: Array, margin: float) -> Array:
+        """For each mask of gold labels, each label's cost: `margin` for missing an entity."""
+        outside = self.type < 0
+        return margin * np.outer(~allowed[:, outside].any(axis=1), outside)
 
-    def find_spans(self, labels: Array, starts: Array) -> tuple[Array, Array, list[str]]:
-        """The first token, end and type of each entity in sentences that lie end to end."""
-        kind = self._type[labels]
+    def find_spans(self, labels: Array, starts: Array) -> tuple[Array, Array, Array]:
+        """The first token, end and type number of each entity in sentences that lie end to end."""
+        kind = self.type[labels]
         joined = np.zeros(len(labels) + 1, bool)  # To the token before.
-        joined[1:-1] = self._is_open[labels[:-1]] & self._continues[labels[1:]]
-        joined[1:-1] &= kind[1:] == kind[:-1]
+        joined[1:-1] = self.joined[labels[:-1], labels[1:]]
         joined[starts] = False
         first = np.flatnonzero((kind >= 0) & ~joined[:-1])
         last = np.flatnonzero((kind >= 0) & ~joined[1:])
-        return first, last + 1, list(map(self.types.__getitem__, kind[first].tolist()))
+        return first, last + 1, kind[first]
 
-    def spans(self, labels: Array, starts: Array) -> list[list[Span]]:
-        """Each sentence's entities."""
-        first, end, types = self.find_spans(labels, starts)
-        sentence = starts.searchsorted(first, "right") - 1
-        spans = map(
-            Span, (first - starts[sentence]).tolist(), (end - starts[sentence]).tolist(), types
+
+def _within_limit(types: list[str]) -> list[str]:
+    if len(types) > MAX_TYPES:
+        raise InputError(
+            f"the corpus has {len(types):,} types, and a chain's limit is {MAX_TYPES:,}. "
+            "Check that the tags are in the right column, or group the types with --taxonomy."
         )
-        by_sentence: list[list[Span]] = [[] for _ in range(len(starts) - 1)]
-        for number, span in zip(sentence.tolist(), spans, strict=True):
-            by_sentence[number].append(span)
-        return by_sentence
-
-    @cached_property
-    def _continues(self) -> Array:
-        return np.isin(self._prefix, ["I", "E"])
-
-    @cached_property
-    def _is_open(self) -> Array:
-        return np.isin(self._prefix, ["B", "I"])
+    return types

@@ -1,10 +1,14 @@
 """The public object: train, tag, save and load."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+
+from finener.arrays import offsets
 from finener.config import Config
 from finener.corpus.documents import Document, Entity, Sentence, Span, sentences_of
 from finener.corpus.reading import read_corpus
@@ -13,11 +17,15 @@ from finener.features.extractor import Extractor
 from finener.files import PathLike
 from finener.model import Model
 from finener.model_file import read_parts, write_parts
+from finener.prediction import Decoding, Prediction, Decoder, as_spans
 from finener.text.tokenizer import Tokenizer
 from finener.training.progress import Listener
 
 # A file, or any mix of files, documents and sentences.
 Corpus: TypeAlias = PathLike | Iterable[PathLike | Document | Sentence]
+Sentences: TypeAlias = Iterable[Sentence | Sequence[str]]
+
+CELLS_PER_DECODER = 1 << 22
 
 
 def as_documents(corpus: Corpus) -> list[Document]:
@@ -69,54 +77,63 @@ class Recognizer:
     def types(self) -> list[str]:
         return self.model.labels.types
 
-    def tag(self, text: str) -> list[Entity]:
-        """The entities in raw text, with character offsets."""
-        return self.tag_texts([text])[0]
+    def tag(self, text: str, **options: Any) -> list[Entity]:
+        """The entities in raw text, by characters. The options are those of `Decoding`."""
+        return self.tag_texts([text], **options)[0]
 
-    def tag_texts(self, texts: Iterable[str]) -> list[list[Entity]]:
+    def tag_texts(self, texts: Iterable[str], **options: Any) -> list[list[Entity]]:
         """`tag` for many texts, which is much faster than one at a time."""
         texts = list(texts)
         tokens = self._tokenizer(texts)
-        features = self._extractor(list(map(Sentence, tokens.by_sentence())))
-        labels = self.model.chain.decode(features)
-        first, end, types = self.model.labels.find_spans(labels, features.starts)
-        places = (
-            tokens.text[first].tolist(),
-            tokens.start[first].tolist(),
-            tokens.end[end - 1].tolist(),
-        )
+        predicted = self.predict(map(Sentence, tokens.by_sentence()), **options)
         entities: list[list[Entity]] = [[] for _ in texts]
-        for number, start, stop, label in zip(*places, types, strict=True):
-            entities[number].append(Entity(start, stop, texts[number][start:stop], label))
+        for first, found in zip(tokens.sentences.tolist(), predicted, strict=False):
+            for span in found:
+                number, about = tokens.text.item(first), span[2:]
+                start, end = tokens.start.item(first + span[0]), tokens.end.item(first + span[1] - 1)
+                entities[number].append(Entity(start, end, texts[number][start:end], *about))
         return entities
 
     def tokenize(self, texts: Iterable[str]) -> list[list[str]]:
         """The texts' sentences, as lists of words."""
         return self._tokenizer(list(texts)).by_sentence()
 
-    def tag_sentences(self, sentences: Iterable[Sentence | Sequence[str]]) -> list[list[Span]]:
-        """The entities in sentences that are already cut into words, with token offsets."""
-        features = self._extractor([_as_sentence(sentence) for sentence in sentences])
-        return self.model.labels.spans(self.model.chain.decode(features), features.starts)
+    def predict(self, sentences: Sentences, **options: Any) -> list[list[Prediction]]:
+        """The entities in sentences that are already cut into words, by tokens."""
+        decoders = self.decoders(sentences, Decoding(**options))
+        return [found for decoder in decoders for found in decoder.predictions()]
 
-    def evaluate(self, corpus: Corpus) -> dict[str, Any]:
+    def tag_sentences(self, sentences: Sentences, **options: Any) -> list[list[Span]]:
+        """`predict`, as plain spans."""
+        return list(map(as_spans, self.predict(sentences, **options)))
+
+    def evaluate(self, corpus: Corpus, **options: Any) -> dict[str, Any]:
         """The scores that `finener eval --json` prints."""
         sentences = sentences_of(as_documents(corpus))
-        return score((sentence.spans for sentence in sentences), self.tag_sentences(sentences))
+        return score((s.spans for s in sentences), self.tag_sentences(sentences, **options))
+
+    def decoders(self, sentences: Sentences, decoding: Decoding) -> Iterator[Decoder]:
+        """The sentences in groups, each small enough to hold a number for each token and label."""
+        given = list(map(_as_sentence, sentences))
+        cells = offsets([len(sentence.words) for sentence in given]) * len(self.model.labels)
+        cuts = np.flatnonzero(np.diff(cells[:-1] // CELLS_PER_DECODER, prepend=-1))
+        for low, high in pairwise([*cuts, len(given)]):
+            group = given[low:high]
+            yield Decoder(self.model, group, self._extractor(group), decoding)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model,)  # Without the caches.
 
     @cached_property
     def _extractor(self) -> Extractor:
-        return Extractor(self.config, self.model.attributes)
+        return Extractor(self.model.recipe, self.model.attributes)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.config.lang)
+        return Tokenizer(self.config.lang, self.model.recipe.habits)
 
 
 def _as_sentence(sentence: Sentence | Sequence[str]) -> Sentence:
     if isinstance(sentence, str):
-        raise TypeError("tag_sentences takes lists of words. For raw text, use tag or tag_texts.")
+        raise TypeError("sentences must be lists of words. For raw text, use tag or tag_texts.")
     return sentence if isinstance(sentence, Sentence) else Sentence(sentence)

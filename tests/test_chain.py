@@ -57,7 +57,10 @@ def enumerate_paths(unary, moves, names, scheme):
 def run_kernels(unary, lengths, transitions, weights):
     n, dtype = unary.shape[1], weights.dtype
     batches = Batches(offsets(lengths)[:-1], np.array(lengths), padded(n))
-    inference, work = Inference(transitions, weights), Workspace(batches, padded(n), dtype)
+    inference, work = (
+        Inference(transitions, weights),
+        Workspace(batches.largest_batch, padded(n), dtype),
+    )
     moves, log_z = MoveCounts(inference), 0
     marginals, best = np.zeros(unary.shape), np.zeros(len(unary), int)
     for block in batches.blocks:
@@ -135,16 +138,20 @@ def random_loss(scheme, valued, margin, dtype):
     labels, transitions = chain_of(scheme, 2)
     sentences = [["O"], ["B-t0", "I-t0", "O"], ["O", "B-t1", "I-t1"], ["O", "O"]] * 3
     names = [tag.replace("I-", "E-") if scheme == "bioes" else tag for s in sentences for tag in s]
-    gold = np.array([labels.number[name] for name in names], np.uint16)
+    gold = np.array([labels.number[name] for name in names], np.int32)
+    allowed = np.eye(len(labels), dtype=bool)
+    if valued:  # Partial annotation too: a token with any label, and one with any but O.
+        allowed = np.vstack([allowed, np.ones(len(labels), bool), labels.type >= 0])
+        gold[[3, 5]] = len(labels), len(labels) + 1
     word = rng.integers(0, 4, len(gold)).astype(np.int32)
     rows = random_rows(rng, 4, 8, valued), random_rows(rng, len(gold), 8, valued)
     features = Features(offsets([len(s) for s in sentences]), word, *rows)
     sizes = np.array([0, 1, 2, 3, 4, 5, len(labels), 1])
     label = np.concatenate([np.sort(rng.permutation(len(labels))[:size]) for size in sizes])
     layout = Layout.from_sizes(sizes, label, len(labels))
-    examples = Examples(features, gold, np.arange(1, len(sentences)))
+    examples = Examples(features, gold, allowed, np.arange(1, len(sentences)))
     weights = rng.normal(size=len(label) + transitions.n_weights).astype(dtype)
-    return ChainLoss(examples, layout, transitions, labels.costs(margin), dtype), weights
+    return ChainLoss(examples, layout, transitions, labels.costs(allowed, margin), dtype), weights
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -168,4 +175,4 @@ def test_gradient_matches_central_differences(scheme, valued, margin):
 def test_margin_costs_only_outside_on_entity_tokens():
     labels, _ = chain_of("bio", 1)
     assert labels.names == ["B-t0", "O", "I-t0"]
-    assert labels.costs(2).tolist() == [[0, 2, 0], [0, 0, 0], [0, 2, 0]]
+    assert labels.costs(np.eye(3, dtype=bool), 2).tolist() == [[0, 2, 0], [0, 0, 0], [0, 2, 0]]

@@ -6,6 +6,7 @@ from benchmarks import crfsuite_peer
 from support import FINENER, REFERENCE, TEST, TRAIN, error_line, json_lines
 
 from finener import Config, FinenerError, Recognizer, Sentence, Span
+from finener.prediction import Decoding
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_illegal_sequences_are_impossible():
     for scheme in ("bio", "bioes"):
         recognizer = Recognizer.train(corpus, Config(scheme=scheme, features=["word"]))
         model = recognizer.model
-        labels = model.chain.decode(recognizer._extractor([Sentence(["o", "b"])]))
+        labels = next(recognizer.decoders([["o", "b"]], Decoding())).lattice.best
         first, second = (model.labels.names[label] for label in labels)
         assert first[0] not in "IE" and (second[0] not in "IE" or first == "B-X")
 

@@ -20,6 +20,8 @@ def cv(
     algorithm: options.Algorithm = None,
     parameters: options.Parameters = None,
     lang: options.Lang = None,
+    gazetteers: options.Gazetteers = None,
+    vectors: options.Vectors = None,
     workers: options.Workers = None,
     log: options.Log = None,
     encoding: options.Encoding = "utf-8",
@@ -32,11 +34,21 @@ def cv(
     from finener.cli.progress import TrainingDisplay
     from finener.corpus.reading import read_corpus
     from finener.cross_validation import cross_validate
+    from finener.features.sources import source_files
     from finener.files import check_outputs, write_atomically
     from finener.tagging.rendering import as_json_lines
 
-    check_outputs([predictions, log], [*corpora, *(dev or []), config_file])
-    config = options.load_config(config_file, parameters, algorithm=algorithm, lang=lang, seed=seed)
+    config = options.load_config(
+        config_file,
+        parameters,
+        gazetteers,
+        algorithm=algorithm,
+        lang=lang,
+        seed=seed,
+        vectors=vectors,
+    )
+    sources = source_files(config.gazetteers, config.vectors)
+    check_outputs([predictions, log], [*corpora, *(dev or []), config_file, *sources])
     corpus, held_out = (read_corpus(*paths, encoding=encoding) for paths in (corpora, dev or []))
     with TrainingDisplay(config, log, folds=k) as display:
 

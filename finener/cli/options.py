@@ -29,6 +29,18 @@ Parameters = Annotated[
 Lang = Annotated[
     str | None, Option(metavar="CODE", help="The language of the raw text to tag, such as de.")
 ]
+Gazetteers = Annotated[
+    list[str] | None,
+    Option(
+        "--gazetteer",
+        metavar="[NAME=]FILE",
+        help="A list with a name on each line, or FILE#COLUMN of a CSV file; repeatable.",
+    ),
+]
+Vectors = Annotated[
+    str | None,
+    Option(metavar="SOURCE", help="A spaCy pipeline, or a word2vec, fastText or GloVe text file."),
+]
 Workers = Annotated[
     int | None,
     Option(min=1, max=1024, metavar="N", help="Processes to use. [default: the available cores]"),
@@ -40,9 +52,17 @@ Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 
 
-def load_config(path: Path | None, parameters: list[str] | None, **options: Any) -> "Config":
+def load_config(
+    path: Path | None,
+    parameters: list[str] | None,
+    gazetteers: list[str] | None = None,
+    **options: Any,
+) -> "Config":
     """The file's settings, then `-p`, then those options that were given."""
     from finener.config import Config
+    from finener.features.sources import named_gazetteers
 
     given = {name: value for name, value in options.items() if value is not None}
-    return Config.load(path, parameters or ()).with_settings(given)
+    config = Config.load(path, parameters or ())
+    given["gazetteers"] = config.gazetteers | named_gazetteers(gazetteers or ())
+    return config.with_settings(given)

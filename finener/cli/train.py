@@ -16,6 +16,8 @@ def train(
     algorithm: options.Algorithm = None,
     parameters: options.Parameters = None,
     lang: options.Lang = None,
+    gazetteers: options.Gazetteers = None,
+    vectors: options.Vectors = None,
     workers: options.Workers = None,
     log: options.Log = None,
     encoding: options.Encoding = "utf-8",
@@ -27,11 +29,15 @@ def train(
     began = time.perf_counter()
     from finener.cli.progress import TrainingDisplay
     from finener.corpus.reading import read_corpus
+    from finener.features.sources import source_files
     from finener.files import check_outputs
     from finener.recognizer import Recognizer
 
-    check_outputs([model, log], [*corpora, *(dev or []), config_file])
-    config = options.load_config(config_file, parameters, algorithm=algorithm, lang=lang)
+    config = options.load_config(
+        config_file, parameters, gazetteers, algorithm=algorithm, lang=lang, vectors=vectors
+    )
+    sources = source_files(config.gazetteers, config.vectors)
+    check_outputs([model, log], [*corpora, *(dev or []), config_file, *sources])
     corpus, held_out = (read_corpus(*paths, encoding=encoding) for paths in (corpora, dev or []))
     with TrainingDisplay(config, log) as display:
         recognizer = Recognizer.train(

@@ -1,8 +1,9 @@
 """The linear-chain CRF. Its weight vector holds the state weights, then the transitions'."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,26 @@ from finener.crf.inference import Inference, Workspace
 from finener.crf.linear import Layout, Linear
 from finener.crf.transitions import Transitions
 from finener.kernels import linear as kernels
+from finener.kernels.chain import add_rows
+
+
+class TokenCosts(NamedTuple):
+    """Token t has table[row[t]] added to its labels' scores. -inf forbids a label."""
+
+    row: Array  # (tokens,)
+    table: Array  # (rows, labels)
 
 
 class ScoredTokens:
     """Sentences prepared for scoring, block by block, under any weights of one layout."""
 
-    def __init__(self, linear: Linear, features: Features, sentences: Array | slice) -> None:
+    def __init__(
+        self,
+        linear: Linear,
+        features: Features,
+        sentences: Array | slice,
+        costs: TokenCosts | None = None,
+    ) -> None:
         starts = features.starts
         self.batches = Batches(starts[:-1][sentences], np.diff(starts)[sentences], linear.width)
         self.linear = linear
@@ -25,8 +40,12 @@ class ScoredTokens:
         self.of_words = linear.pack(features.of_words)
         self.of_tokens = linear.pack(features.of_tokens, self.batches.tokens)
         self.word_scores = linear.matrix(features.of_words.n_items)
-        self.work = Workspace(self.batches, linear.width, self.word_scores.dtype)
+        self.work = Workspace(self.batches.largest_batch, linear.width, self.word_scores.dtype)
         self._scores = linear.matrix(self.batches.largest_block)
+        self._costs = None
+        if costs and costs.table.any():
+            rows = costs.row[self.batches.tokens].astype(np.int32)
+            self._costs = TokenCosts(rows, linear.padded(costs.table))
 
     def blocks(self, table: Array, weights: Array) -> Iterator[tuple[Block, Array]]:
         """Each block with its scores, which last until the next one."""
@@ -42,6 +61,8 @@ class ScoredTokens:
                 weights,
                 scores,
             )
+            if self._costs:
+                add_rows(scores, self._costs.table, self._costs.row[rows])
             yield block, scores
 
     def best_labels(self, table: Array, weights: Array, inference: Inference) -> Array:
@@ -84,17 +105,12 @@ class Chain:
     def inference(self) -> Inference:
         return Inference(self.transitions, self.transition_weights)
 
-    def decode(self, features: Features) -> Array:
-        """Each token's label on its sentence's best path."""
-        tokens = ScoredTokens(self.linear, features, slice(None))
-        return tokens.best_labels(self.table, self.weights, self.inference)
-
-    def pruned(self, least: float) -> tuple["Chain", Array]:
-        """Without state weights up to this size. Also returns the attributes that remain."""
+    def pruned(self, least: float) -> "Chain":
+        """Without the state weights up to this size."""
         kept = np.abs(self.state_weights) > least
-        layout = self.layout.keep(kept)
-        used = layout.sizes > 0
-        used[0] = True  # The null attribute keeps its place.
-        layout = Layout.from_sizes(layout.sizes[used], layout.label, layout.n_labels)
         weights = np.concatenate([self.state_weights[kept], self.transition_weights])
-        return Chain(layout, self.transitions, weights), np.flatnonzero(used)
+        return Chain(self.layout.keep(kept), self.transitions, weights)
+
+    def renumbered(self, attributes: Array) -> "Chain":
+        """For an index of just these attributes, which rise and include all that have weights."""
+        return replace(self, layout=self.layout.select(attributes)[0])

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from finener.arrays import Array, aligned_zeros
-from finener.crf.batches import Batches, Block
+from finener.crf.batches import Block
 from finener.crf.transitions import Transitions
 from finener.kernels import chain
 from finener.kernels.chain import Terms
@@ -15,11 +15,11 @@ TOLERANCE = {4: 1e-4, 8: 1e-10}  # The relative error allowed in Z, by bytes a f
 
 
 class Workspace:
-    """The kernels' scratch memory, large enough for any of these batches."""
+    """The kernels' scratch memory, for batches of up to this many tokens."""
 
-    def __init__(self, batches: Batches, width: int, dtype: np.dtype) -> None:
+    def __init__(self, tokens: int, width: int, dtype: np.dtype) -> None:
         spare = TILE + 2
-        rows = aligned_zeros(TILE + 2 * spare + batches.largest_batch, width, dtype)
+        rows = aligned_zeros(TILE + 2 * spare + tokens, width, dtype)
         self.message, self.ahead, self.alpha = (
             rows[:TILE],
             rows[TILE:][:spare],
@@ -57,23 +57,43 @@ class Inference:
         )  # fmt: skip
 
     def marginals(
-        self, scores: Array, block: Block, work: Workspace, out: Array, moves: "MoveCounts"
+        self,
+        scores: Array,
+        block: Block,
+        work: Workspace,
+        out: Array,
+        moves: "MoveCounts",
+        log_alpha: Array | None = None,
     ) -> float:
-        """Fill out with P(label) for the block's rows and add to `moves`. Return Σ log Z."""
+        """Fill out with P(label) for the block's rows and add to `moves`. Return Σ log Z.
+
+        To have log_alpha filled too, give a workspace that holds the whole block.
+        """
         forward, backward, top = self._sum_terms
         moves.recent.fill(0)
         log_z, error = chain.forward_backward(
             scores, block.steps, block.batches, self._edges, forward, backward,
+            log_alpha is not None,
             work.alpha, work.scale, work.message, work.ahead, out, moves.recent,
         )  # fmt: skip
         if error <= TOLERANCE[scores.itemsize]:
             moves.scaled += moves.recent
+            if log_alpha is not None:
+                np.log(work.alpha[1 : 1 + block.size], out=log_alpha[: block.size])
             return log_z + top * (block.size - block.n_sentences)
         work.alpha.fill(0)  # It may hold NaN now.
         out[: block.size] = 0
-        return sum(self._in_log_space(scores, rows, out, moves) for rows in block.sentences())
+        total = 0.0
+        for rows in block.sentences():
+            log_z, alpha = self._in_log_space(scores, rows, out, moves)
+            total += log_z
+            if log_alpha is not None:
+                log_alpha[rows, : len(self.matrix)] = alpha - alpha.max(axis=1, keepdims=True)
+        return total
 
-    def _in_log_space(self, scores: Array, rows: Array, out: Array, moves: "MoveCounts") -> float:
+    def _in_log_space(
+        self, scores: Array, rows: Array, out: Array, moves: "MoveCounts"
+    ) -> tuple[float, Array]:
         """One sentence whose scores are too far apart for scaling. Slow, but never wrong."""
         n_labels, matrix = len(self.matrix), self.matrix.astype(np.float64)
         unary = scores[rows, :n_labels].astype(np.float64)
@@ -88,7 +108,7 @@ class Inference:
             beta[t - 1] = _log_sum_exp(onward)
             moves.plain += np.exp(alpha[t - 1, :, None] + onward - log_z)
         out[rows, :n_labels] = np.exp(alpha + beta - log_z)
-        return log_z
+        return log_z, alpha
 
 
 class MoveCounts:

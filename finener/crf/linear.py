@@ -59,6 +59,11 @@ class Linear:
         """Zeros, with a padded column for each label."""
         return aligned_zeros(rows, self.width, self.dtype)
 
+    def padded(self, values: Array) -> Array:
+        matrix = self.matrix(len(values))
+        matrix[:, : values.shape[1]] = values
+        return matrix
+
     def pack(self, rows: Rows, order: Array | None = None) -> Packed:
         """Prepare these items, in this order, for `score` and `unscore`."""
         order = np.arange(rows.n_items) if order is None else order

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from finener.arrays import Array, Features, ranges
-from finener.crf.chain import ScoredTokens
+from finener.arrays import Array, Features, offsets, ranges
+from finener.crf.chain import ScoredTokens, TokenCosts
 from finener.crf.inference import Inference, MoveCounts
 from finener.crf.linear import Layout, Linear
 from finener.crf.transitions import Transitions
@@ -17,27 +17,39 @@ class Examples(NamedTuple):
     """The sentences to learn from: some of those in `features`."""
 
     features: Features
-    gold: Array  # uint16 (tokens,)
+    gold: Array  # int32 (tokens,): a row of `allowed`
+    allowed: Array  # bool (rows, labels): each label alone, then the sets of partial annotation
     sentences: Array
 
-    def tokens(self) -> Array:
+    def tokens(self, skip_last: int = 0) -> Array:
         starts = self.features.starts
-        return ranges(starts[:-1][self.sentences], np.diff(starts)[self.sentences])
+        lengths = np.maximum(np.diff(starts)[self.sentences] - skip_last, 0)
+        return ranges(starts[:-1][self.sentences], lengths)
 
-    def count_moves(self, n_labels: int) -> Array:
-        """How often label j follows label i."""
-        starts = self.features.starts
-        lengths = np.maximum(np.diff(starts)[self.sentences] - 1, 0)
-        before = ranges(starts[:-1][self.sentences], lengths)
-        pairs = self.gold[before].astype(np.int64) * n_labels + self.gold[before + 1]
-        return np.bincount(pairs, minlength=n_labels**2).reshape(n_labels, n_labels)
+    def labelled_tokens(self) -> tuple[Array, Array]:
+        """Tokens, and their labels. A token with a few alternatives is there once for each."""
+        tokens, n_labels = self.tokens(), self.allowed.shape[1]
+        gold = self.gold[tokens]
+        if len(self.allowed) == n_labels:
+            return tokens, gold
+        sizes = self.allowed.sum(axis=1)
+        starts, labels = offsets(sizes), np.nonzero(self.allowed)[1].astype(np.int32)
+        sizes[sizes > max(n_labels // 2, 2)] = 0
+        return np.repeat(tokens, sizes[gold]), labels[ranges(starts[gold], sizes[gold])]
+
+    def count_moves(self, before: Array) -> Array:
+        """How often label j follows label i after these tokens, where both are known."""
+        n = self.allowed.shape[1]
+        first, second = self.gold[before], self.gold[before + 1]
+        pairs = (first * n + second)[(first < n) & (second < n)]
+        return np.bincount(pairs, minlength=n * n).reshape(n, n)
 
 
 class ChainLoss:
-    """Σ over sentences of log Σ_y exp(score(y) + cost(y)) - score(gold).
+    """Σ over sentences of log Σ_y exp(score(y) + cost(y)) - log Σ_gold exp(score(y)).
 
-    costs[gold label, label] is added at each token. With zeros, this is the negative
-    log-likelihood; otherwise it is the softmax-margin loss.
+    costs[gold, label] is added at each token, and is 0 for the labels that the gold allows.
+    With all zeros, this is the negative log-likelihood; otherwise the softmax-margin loss.
     """
 
     def __init__(
@@ -48,18 +60,28 @@ class ChainLoss:
         costs: Array,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        self._linear = Linear(layout, dtype)
-        self._transitions = transitions
-        self._tokens = ScoredTokens(self._linear, examples.features, examples.sentences)
-        self._gold = examples.gold[self._tokens.batches.tokens]
-        self._gold_moves = examples.count_moves(layout.n_labels)[transitions.weighted]
-        self._costs = self._linear.matrix(len(costs) if costs.any() else 0)
-        self._costs[:, : layout.n_labels] = costs[: len(self._costs)]
+        self._linear, self._transitions = Linear(layout, dtype), transitions
+        self._tokens = ScoredTokens(
+            self._linear, examples.features, examples.sentences, TokenCosts(examples.gold, costs)
+        )
+        batches = self._tokens.batches
+        self._gold = examples.gold[batches.tokens]
+
+        # A block with an unsure token finds its gold term by a masked forward-backward pass.
+        self._unsure = [self._gold[block.rows].max() >= layout.n_labels for block in batches.blocks]
+        self._masks = self._linear.padded(np.where(examples.allowed, 0, -np.inf))
+        sure = np.zeros(len(examples.gold), bool)
+        sure[batches.tokens] = ~np.repeat(self._unsure, [b.size for b in batches.blocks]).astype(
+            bool
+        )
+        before = examples.tokens(skip_last=1)
+        self._gold_moves = examples.count_moves(before[sure[before]])[transitions.weighted]
 
         self._table = self._linear.matrix(self._linear.n_dense)
         self._by_table = self._linear.matrix(self._linear.n_dense)
         self._by_word = self._linear.matrix(len(self._tokens.word_scores))
-        self._by_score = self._linear.matrix(self._tokens.batches.largest_block)
+        self._by_score = self._linear.matrix(batches.largest_block)
+        self._gold_marginals = self._linear.matrix(batches.largest_block)
 
     def __call__(self, weights: Array, gradient: Array) -> float:
         """Return the loss, and fill gradient."""
@@ -69,17 +91,26 @@ class ChainLoss:
             sums.fill(0)
         self._linear.fill_table(weights, self._table)
         inference = Inference(self._transitions, weights[n_states:])
-        moves = MoveCounts(inference)
+        moves, gold_moves = MoveCounts(inference), MoveCounts(inference)
         loss = -float((self._gold_moves * weights[n_states:]).sum())
-        for block, scores in tokens.blocks(self._table, weights):
+        blocks = zip(tokens.blocks(self._table, weights), self._unsure, strict=True)
+        for (block, scores), unsure in blocks:
             gold, word = self._gold[block.rows], tokens.word[block.rows]
-            loss -= chain.add_costs(scores, gold, self._costs)
+            # ∂loss/∂score = P(label) - P(label | gold)
             loss += inference.marginals(scores, block, tokens.work, by_score, moves)
-            chain.subtract_gold(by_score, gold)  # ∂loss/∂score = P(label) - [label is gold]
+            if unsure:
+                chain.add_rows(scores, self._masks, gold)
+                loss -= inference.marginals(
+                    scores, block, tokens.work, self._gold_marginals, gold_moves
+                )
+                by_score[: block.size] -= self._gold_marginals[: block.size]
+            else:
+                loss -= chain.subtract_gold(by_score, scores, gold)
             linear.unscore(
                 tokens.of_tokens, block.rows.start, by_word, word, by_table, gradient, by_score
             )
         self._linear.unscore(tokens.of_words, by_table, gradient, by_word)
         self._linear.read_table(by_table, gradient)
-        gradient[n_states:] = moves.total()[self._transitions.weighted] - self._gold_moves
+        expected = (moves.total() - gold_moves.total())[self._transitions.weighted]
+        gradient[n_states:] = expected - self._gold_moves
         return loss

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import Any, NamedTuple, TypeAlias
 
-from finener.corpus.documents import Span
-
-SpansBySentence: TypeAlias = Iterable[Sequence[Span]]
+SpansBySentence: TypeAlias = Iterable[Sequence[tuple[Any, ...]]]  # Each begins as a Span does.
 MEASURES = ("precision", "recall", "f1")
 
 
@@ -90,7 +88,7 @@ def _weighted(tallies: Iterable[Tally], measure: str) -> float | None:
 
 
 def _entities(sentences: SpansBySentence) -> set[tuple[Any, ...]]:
-    return {(number, *span) for number, spans in enumerate(sentences) for span in spans}
+    return {(number, *span[:3]) for number, spans in enumerate(sentences) for span in spans}
 
 
 def _tokens(entities: set[tuple[Any, ...]]) -> set[tuple[Any, ...]]:

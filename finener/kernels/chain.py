@@ -114,6 +114,7 @@ def forward_backward(
     edges: Array,
     forward: Terms,
     backward: Terms,
+    keep_alpha: bool,
     alpha: Array,
     scale: Array,
     message: Array,
@@ -124,7 +125,8 @@ def forward_backward(
     """Fill marginals and add to pairs. Return Σ log Z, and a bound on any Z's relative error.
 
     edges[is first + 2 · is last] is added to a token's scores. The terms hold factors <= 1.
-    pairs times forward.factors gives the expected count of each transition.
+    pairs times forward.factors gives the expected count of each transition. With keep_alpha,
+    batches do not share rows of alpha, so alpha[1 + row] lasts.
 
     The forward pass raises what would underflow to FLOOR, and the backward pass drops it. One
     overestimates Z and the other underestimates it, so if they agree then nothing was lost.
@@ -133,12 +135,13 @@ def forward_backward(
     log_z = error = 0.0
     for batch in range(len(batches) - 1):
         first, end = batches[batch], batches[batch + 1]
+        origin = base if keep_alpha else steps[first]
         # αₜ = (αₜ₋₁·M) ∘ ψₜ / cₜ, with ψₜ = exp(scoresₜ - top). marginals holds ψ for now.
         for step in range(first, end):
-            row, own = steps[step] - base, 1 + steps[step] - steps[first]
+            row, own = steps[step] - base, 1 + steps[step] - origin
             count, continuing = steps[step + 1] - steps[step], _continuing(steps, step, end)
             if step > first:
-                _multiply(alpha, 1 + steps[step - 1] - steps[first], forward, message)
+                _multiply(alpha, 1 + steps[step - 1] - origin, forward, message)
             for r in range(count):
                 at, edge = (row + r) * width, ((step == first) + 2 * (r >= continuing)) * width
                 top = _row_max(scores, at, edges, edge)
@@ -165,7 +168,7 @@ def forward_backward(
         for c in range(0, width, LANES):
             store(ahead, width + c, full_tile(ahead, 0.0))
         for step in range(end - 1, first - 1, -1):
-            row, own = steps[step] - base, 1 + steps[step] - steps[first]
+            row, own = steps[step] - base, 1 + steps[step] - origin
             continuing = _continuing(steps, step, end)
             for r in range(steps[step + 1] - steps[step]):
                 at, total = (row + r) * width, full(scores, 0.0)
@@ -181,7 +184,7 @@ def forward_backward(
                     gap = abs(sum_lanes(total) - 1.0)
                     error = max(error, gap) if gap < 1 else np.inf  # NaN fails too.
             if step > first:
-                _add_pairs(alpha, 1 + steps[step - 1] - steps[first], ahead, forward, pairs)
+                _add_pairs(alpha, 1 + steps[step - 1] - origin, ahead, forward, pairs)
                 _multiply(ahead, 1, backward, message)
     return log_z, error
 
@@ -238,19 +241,20 @@ def viterbi(
 
 
 @kernel
-def add_costs(scores: Array, gold: Array, costs: Array) -> float:
-    """scores[t] += costs[gold[t]]. Return the summed score of the gold labels."""
-    width, total = scores.shape[1], 0.0
-    for t in range(len(gold)):
-        total += scores[t, gold[t]]
-        if len(costs):
-            for c in range(0, width, LANES):
-                cost = load(costs, gold[t] * width + c)
-                store(scores, t * width + c, load(scores, t * width + c) + cost)
-    return total
+def add_rows(scores: Array, table: Array, rows: Array) -> None:
+    """scores[t] += table[rows[t]]."""
+    width = scores.shape[1]
+    for t in range(len(rows)):
+        for c in range(0, width, LANES):
+            added = load(table, rows[t] * width + c)
+            store(scores, t * width + c, load(scores, t * width + c) + added)
 
 
 @kernel
-def subtract_gold(marginals: Array, gold: Array) -> None:
+def subtract_gold(marginals: Array, scores: Array, gold: Array) -> float:
+    """Take 1 from each gold label's marginal. Return the summed score of those labels."""
+    total = 0.0
     for t in range(len(gold)):
         marginals[t, gold[t]] -= 1
+        total += scores[t, gold[t]]
+    return total

@@ -24,7 +24,9 @@ def as_json_lines(objects: Iterable[Any]) -> str:
 def json_record(record: Record, entities: Sequence[Entity]) -> dict[str, Any]:
     if record.error:
         return {"source": record.source, "error": record.error}
-    found = [{"start": a, "end": b, "text": text, "label": label} for a, b, text, label in entities]
+    found = [
+        {"start": a, "end": b, "text": text, "label": label} for a, b, text, label, *_ in entities
+    ]
     fields = {**record.fields, "entities": found}
     if "text" in fields and fields["text"] != record.text:  # --text-field named another.
         return {"source": record.source} | fields
@@ -36,7 +38,7 @@ def inline_record(record: Record, entities: Sequence[Entity], colour: bool) -> s
     if record.error:
         return printable(f"[error: {record.source}: {record.error}]") + "\n"
     parts, done = [], 0
-    for start, end, text, label in entities:
+    for start, end, text, label, *_ in entities:
         shown, name = printable(text), printable(label)
         marked = f"[{shown}|{name}]"
         if colour:

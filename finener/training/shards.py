@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from finener.arrays import Array, Features
-from finener.config import Config
+from finener.allowed import gold_tags
+from finener.arrays import Array, Features, ranges
 from finener.corpus.documents import Sentence
-from finener.corpus.schemes import OUTSIDE, tags_from_spans
+from finener.corpus.schemes import OUTSIDE
 from finener.crf.counts import Counts, count_pairs
 from finener.crf.linear import Layout
 from finener.crf.objective import ChainLoss, Examples
 from finener.crf.transitions import Transitions
-from finener.errors import InputError
+from finener.evaluate.mentions import Mentions
 from finener.features.extractor import Extractor
 from finener.features.index import Attributes
+from finener.features.recipe import Recipe, Survey
 
 
 class Shard(NamedTuple):
@@ -27,62 +28,61 @@ class Shard(NamedTuple):
     attributes: Attributes
     tags: Array  # (tokens,)
     tag_names: list[str]
+    mentions: Mentions
+    survey: Survey
 
 
 class Selection(NamedTuple):
-    """Which of a shard's sentences to learn from, and the model's number for each tag."""
+    """Which of a shard's sentences to learn from, and which labels each of their tags allows."""
 
     sentences: Array
-    label_numbers: dict[str, int]
+    rows: dict[str, int]  # For each tag, a row of `allowed`.
+    allowed: Array
 
     def examples(self, shard: Shard) -> Examples:
-        numbers = [self.label_numbers.get(name, 0) for name in shard.tag_names]
-        return Examples(shard.features, np.array(numbers, np.uint16)[shard.tags], self.sentences)
+        rows = np.array([self.rows.get(name, 0) for name in shard.tag_names], np.int32)
+        return Examples(shard.features, rows[shard.tags], self.allowed, self.sentences)
 
 
-def extract(config: Config, sentences: Sequence[Sentence]) -> Shard:
-    extractor = Extractor(config)
+def extract(recipe: Recipe, sentences: Sequence[Sentence]) -> Shard:
+    extractor, scheme = Extractor(recipe), recipe.config.scheme
     features = extractor(sentences)
     numbers = defaultdict(count(1).__next__, {OUTSIDE: 0})
     tags = np.zeros(len(features.word), np.int32)
     for start, sentence in zip(features.starts.tolist(), sentences, strict=False):
-        if sentence.spans:
-            _check_spans(sentence)
-            names = tags_from_spans(sentence.spans, len(sentence.words), config.scheme)
+        if sentence.spans or sentence.unsure or scheme == "plain":
+            names = gold_tags(sentence, scheme)
             tags[start : start + len(names)] = list(map(numbers.__getitem__, names))
-    return Shard(features, extractor.index.attributes(), tags, list(numbers))
+    attributes = extractor.index.attributes()
+    return Shard(
+        features, attributes, tags, list(numbers), Mentions.of(sentences), recipe.survey(sentences)
+    )
 
 
-def _check_spans(sentence: Sentence) -> None:
-    free = 0
-    for span in sorted(sentence.spans):
-        if not free <= span[0] < span[1] <= len(sentence.words) or not span[2].strip():
-            raise InputError(
-                f"{sentence.place}{span} is empty, overlaps another span or lies outside its "
-                f"sentence of {len(sentence.words)} tokens."
-            )
-        free = span[1]
-
-
-def describe(shard: Shard, _: None) -> tuple[Attributes, Array]:
-    """The shard's attributes and the lengths of its sentences."""
-    return shard.attributes, np.diff(shard.features.starts)
+def describe(shard: Shard, _: None) -> tuple[Attributes, Array, Survey]:
+    """The shard's attributes, the lengths of its sentences, and its survey."""
+    return shard.attributes, np.diff(shard.features.starts), shard.survey
 
 
 def tags_used(shard: Shard, sentences: Array) -> list[str]:
-    tokens = Examples(shard.features, shard.tags, sentences).tokens()
-    return [shard.tag_names[tag] for tag in np.flatnonzero(np.bincount(shard.tags[tokens]))]
+    starts = shard.features.starts
+    tags = shard.tags[ranges(starts[sentences], np.diff(starts)[sentences])]
+    return [shard.tag_names[tag] for tag in np.flatnonzero(np.bincount(tags))]
+
+
+def mentions_used(shard: Shard, sentences: Array) -> Array:
+    return shard.mentions.within(sentences)
 
 
 def count_gold(shard: Shard, selection: Selection) -> tuple[Counts, Array]:
     """How often each attribute has each label, and each label follows each other."""
     examples, features = selection.examples(shard), shard.features
-    tokens, n_labels = examples.tokens(), len(selection.label_numbers)
-    sizes = examples.gold[tokens], len(shard.attributes.keys), n_labels
+    tokens, labels = examples.labelled_tokens()
+    sizes = labels, len(shard.attributes.keys), selection.allowed.shape[1]
     of_words = count_pairs(features.of_words, features.word[tokens], *sizes)
     of_tokens = count_pairs(features.of_tokens, tokens, *sizes)
     counts = Counts(*map(np.concatenate, zip(of_words, of_tokens, strict=True)))
-    return counts, examples.count_moves(n_labels)
+    return counts, examples.count_moves(examples.tokens(skip_last=1))
 
 
 def build_loss(shard: Shard, plan: tuple[Selection, Layout, Transitions, Array]) -> ChainLoss:

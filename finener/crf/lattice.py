@@ -1,0 +1,133 @@
+"""What a trained chain says of some sentences: best paths, probabilities and runners-up."""
+
+import heapq
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from finener.arrays import Array, Features, aligned_zeros
+from finener.crf.batches import Batches
+from finener.crf.chain import Chain, ScoredTokens, TokenCosts
+from finener.crf.inference import Inference, MoveCounts, Workspace
+from finener.kernels.simd import padded
+from finener.kernels.spans import span_probabilities
+
+
+class Posterior(NamedTuple):
+    marginals: Array  # (tokens, labels)
+    log_alpha: Array  # log P(label | the tokens so far), up to a constant for each token
+
+
+class Lattice:
+    """Arrays have a row for each token, in the order of the features."""
+
+    def __init__(self, chain: Chain, features: Features, costs: TokenCosts | None = None) -> None:
+        self._chain, self._starts = chain, features.starts
+        self._tokens = ScoredTokens(chain.linear, features, slice(None), costs)
+        self._shape = len(features.word), chain.layout.n_labels
+
+    @cached_property
+    def best(self) -> Array:
+        """Each token's label on its sentence's best path."""
+        chain = self._chain
+        return self._tokens.best_labels(chain.table, chain.weights, chain.inference)
+
+    @cached_property
+    def scores(self) -> Array:
+        out = np.empty(self._shape, self._chain.weights.dtype)
+        for block, scores in self._tokens.blocks(self._chain.table, self._chain.weights):
+            out[self._tokens.batches.tokens[block.rows]] = scores[:, : self._shape[1]]
+        return out
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        chain, batches, n_labels = self._chain, self._tokens.batches, self._shape[1]
+        dtype, moves = chain.weights.dtype, MoveCounts(chain.inference)
+        work = Workspace(batches.largest_block, chain.linear.width, dtype)
+        marginals, log_alpha = (chain.linear.matrix(batches.largest_block) for _ in range(2))
+        found = Posterior(np.empty(self._shape, dtype), np.empty(self._shape, dtype))
+        for block, scores in self._tokens.blocks(chain.table, chain.weights):
+            chain.inference.marginals(scores, block, work, marginals, moves, log_alpha)
+            for by_token, by_row in zip(found, (marginals, log_alpha), strict=True):
+                by_token[batches.tokens[block.rows]] = by_row[: block.size, :n_labels]
+        return found
+
+    def span_probabilities(self, first: Array, end: Array, joined: Array) -> Array:
+        """(spans, labels): over a type's labels, it sums to P(the span is one such entity).
+
+        joined[i, j] says that label j after label i continues the same entity.
+        """
+        is_first = np.zeros(self._shape[0] + 1, bool)
+        is_first[self._starts] = True
+        moves = np.array(self._chain.inference.matrix.T, np.float64, order="C")
+        joined = np.ascontiguousarray(np.column_stack([joined.T, joined.any(axis=0)]))
+        out, spare = np.empty((len(first), self._shape[1])), np.empty(self._shape[1])
+        spans = np.column_stack([first, end]).astype(np.int64)
+        span_probabilities(*self.posterior, moves, joined, spans, is_first, spare, out)
+        return out
+
+    def sentence(self, number: int) -> "Paths":
+        low, high = self._starts[number : number + 2]
+        return Paths(self.scores[low:high], self._chain.inference)
+
+
+class Paths:
+    """The label sequences of one sentence, which has a token or more."""
+
+    def __init__(self, scores: Array, inference: Inference) -> None:
+        length, self._n_labels = scores.shape
+        self._inference, self._width = inference, padded(self._n_labels)
+        self._scores = aligned_zeros(length, self._width, scores.dtype)
+        self._scores[:, : self._n_labels] = scores
+        (self._block,) = Batches(np.array([0]), np.array([length]), self._width).blocks
+        self._work = Workspace(length, self._width, scores.dtype)
+
+    def log_z(self, allowed: Array | None = None) -> float:
+        """The log of the summed exp(score) of all paths, or of those within a mask."""
+        scores, inference = self._scores.copy(), self._inference
+        if allowed is not None:
+            scores[:, : self._n_labels][~allowed] = -np.inf
+        moves = MoveCounts(inference)
+        return inference.marginals(scores, self._block, self._work, np.empty_like(scores), moves)
+
+    def __iter__(self) -> Iterator[tuple[Array, float]]:
+        """Each possible path with its score, best first.
+
+        A path is a better one up to some token from the end, a detour there, and then the best
+        way back to the start. Viterbi's δ prices every detour of a path at once.
+        """
+        length, n_labels = len(self._scores), self._n_labels
+        best = np.empty(length, np.int32)
+        self._inference.best(self._scores, self._block, self._work, best)
+        delta = self._work.alpha[1 : 1 + length, :n_labels].astype(np.float64)
+        arriving = np.vstack([self._inference.matrix.T, np.zeros(n_labels)])
+        total = self._scores[np.arange(length), best].sum(dtype=np.float64)
+        total += arriving[best[1:], best[:-1]].sum()
+
+        queue: list[tuple[float, int, float, Array, Iterator[tuple[float, int]], int]] = []
+        order = count()
+
+        def offer(score: float, path: Array, detours: Iterator[tuple[float, int]]) -> None:
+            loss, cell = next(detours, (np.inf, 0))
+            if loss < np.inf:
+                heapq.heappush(queue, (loss - score, next(order), score, path, detours, cell))
+
+        path, score, free = best, float(total), length
+        while True:
+            yield path, score
+            ways = delta[:free] + arriving[np.r_[path[1:], n_labels][:free]]
+            losses = ways[np.arange(free), path[:free], None] - ways
+            losses[np.arange(free), path[:free]] = np.inf
+            cells = np.argsort(losses, axis=None, kind="stable")
+            offer(score, path, zip(losses.ravel()[cells], cells, strict=True))
+            if not queue:
+                return
+            cost, _, parents_score, parent, detours, cell = heapq.heappop(queue)
+            offer(parents_score, parent, detours)
+            path, score, free = parent.copy(), -float(cost), cell // n_labels
+            path[free] = cell % n_labels
+            for token in range(free - 1, -1, -1):
+                path[token] = np.argmax(delta[token] + arriving[path[token + 1]])

@@ -1,0 +1,131 @@
+"""Confidence, runners-up, pins and partial annotation, against enumeration."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from oracle import paths_by_probability, span_probabilities
+
+from finener import Config, FinenerError, Recognizer, Sentence, Span
+from finener.allowed import OR, gold_tags
+from finener.prediction import Decoding
+
+WORDS = ["in", "San", "Remo", "Bay"]
+CORPUS = [
+    Sentence(["in", "San", "Remo"], [Span(1, 3, "city")]),
+    Sentence(["San", "Remo", "Bay", "now"], [Span(0, 3, "bay")]),
+    Sentence(["Remo", "Bay", "in"], [Span(0, 1, "city"), Span(1, 2, "bay")]),
+]
+CONFIGS = [
+    Config(scheme=scheme, constrained=constrained, features=["bias", "word"], c2=0.5)
+    for scheme in ("bioes", "bio")
+    for constrained in (True, False)
+]
+
+
+@pytest.fixture(scope="module", params=CONFIGS, ids=lambda c: f"{c.scheme}-{c.constrained}")
+def small(request):
+    return Recognizer.train(CORPUS, request.param)
+
+
+def scaled(recognizer, factor):
+    chain = replace(recognizer.model.chain, weights=recognizer.model.chain.weights * factor)
+    return Recognizer(replace(recognizer.model, chain=chain))
+
+
+@pytest.mark.parametrize("factor", [1, 300])
+def test_every_spans_probability_matches_enumeration(small, factor):
+    recognizer = scaled(small, factor)
+    truth = span_probabilities(recognizer, WORDS)
+    bounds = np.array(list(itertools.combinations(range(len(WORDS) + 1), 2)))
+    decoder = next(recognizer.decoders([["San"], WORDS, ["Bay"]], Decoding()))
+    found = decoder.type_probabilities(*(bounds + 1).T)
+    expected = [[truth[start, end, label] for label in small.types] for start, end in bounds]
+    np.testing.assert_allclose(found, expected, atol=2e-5)
+
+
+def test_confidence_and_its_threshold(small):
+    truth = span_probabilities(small, WORDS)
+    (found,) = small.predict([WORDS], confidence=True)
+    assert found and [p.confidence for p in found] == pytest.approx(
+        [truth[p[:3]] for p in found], abs=1e-5
+    )
+    least = min(p.confidence for p in found)
+    assert len(small.predict([WORDS], min_confidence=least + 1e-6)[0]) == len(found) - 1
+
+
+def test_paths_come_in_order_of_probability(small):
+    words = WORDS[1:]
+    paths = next(small.decoders([words], Decoding())).lattice.sentence(0)
+    log_z, names = paths.log_z(), small.model.labels.names
+    found = {tuple(names[n] for n in path): np.exp(score - log_z) for path, score in paths}
+    truth = paths_by_probability(small, words)
+    assert list(found.values()) == pytest.approx([p for _, p in truth], abs=1e-6)
+    assert found == pytest.approx({tuple(tags): p for tags, p in truth}, abs=1e-6)
+
+
+def test_recall_bias_trades_precision_for_recall(recognizer):
+    from support import TEST
+
+    low, high = (recognizer.evaluate(TEST, recall_bias=bias) for bias in (-4, 3))
+    assert low["recall"] < high["recall"] and low["precision"] > high["precision"]
+
+
+def partial(words, tags):
+    """A sentence as the reader makes it from these tags."""
+    tags = tags.split()
+    unsure = {
+        at: () if t == "?" else tuple(t.split("|"))
+        for at, t in enumerate(tags)
+        if t == "?" or "|" in t
+    }
+    return Sentence(words, unsure=unsure, tags=tags)
+
+
+def test_pins_give_the_best_path_that_obeys_them(small):
+    for start, end, label in [(0, 1, "bay"), (1, 3, "city"), (2, 4, "bay")]:
+        (found,) = small.predict(
+            [Sentence(WORDS, [Span(start, end, label)])], given="pins", confidence=True
+        )
+        assert Span(start, end, label) in [p[:3] for p in found]
+        assert next(p for p in found if p.start == start).confidence == pytest.approx(1, abs=1e-5)
+
+    (found,) = small.tag_sentences([Sentence(WORDS, [Span(0, 2, "?")])], given="mentions")
+    assert [span[:2] for span in found] == [(0, 2)]
+    (found,) = small.tag_sentences([partial(WORDS, "? O B-bay|B-city O")], given="pins")
+    assert found[-1][:2] == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("tags", "message"),
+    [
+        ("O I-city ? ?", "contradict"),
+        ("B-bay I-? I-city ?", "contradict"),
+        ("B-sea ? ? ?", "no label"),
+    ],
+)
+def test_impossible_pins_are_an_error(small, tags, message):
+    with pytest.raises(FinenerError, match=message):
+        small.predict([partial(WORDS, tags)], given="pins")
+
+
+def test_partial_tags_allow_just_what_they_must():
+    tags = gold_tags(partial(list("abcdef"), "B-x ? I-x O I-y B-x|O"), "bioes")
+    assert [set(own.split(OR)) for own in tags] == [
+        {"B-x", "S-x"}, {"O", "B-?", "I-x"}, {"E-x"}, {"O"}, {"S-y"}, {"S-x", "O"}
+    ]  # fmt: skip
+
+
+def test_unknown_tokens_are_not_learnt_as_outside():
+    labelled = [Sentence(["in", "Hof"], [Span(1, 2, "city")])]
+    unknown, outside = [partial(["in", "Hof"], "O ?")] * 9, [Sentence(["in", "Hof"])] * 9
+    assert Recognizer.train(labelled + unknown).tag_sentences([["in", "Hof"]]) == [[(1, 2, "city")]]
+    assert Recognizer.train(labelled + outside).tag_sentences([["in", "Hof"]]) == [[]]
+
+
+def test_plain_labels_are_taken_as_given():
+    words, labels = ["a", "b", "c", "b"], ["O", "?", "I-x", "?"]
+    corpus = [Sentence(words, [Span(n, n + 1, label) for n, label in enumerate(labels)])]
+    recognizer = Recognizer.train(corpus, Config(scheme="plain"))
+    assert recognizer.tag_sentences([words]) == [corpus[0].spans]
