@@ -66,21 +66,25 @@ def cross_validate(
 ) -> CrossValidation:
     """Train k models, each without one fold, and tag that fold. `config.seed` seeds the folds."""
     config = config or Config()
-    documents = split_units(as_documents(corpus), k)
+    documents = split_units(as_documents(corpus, config.lang), k)
     folds = assign_folds(len(documents), k, config.seed)
-    sentences, dev_sentences = sentences_of(documents), sentences_of(as_documents(dev))
+    sentences, dev_sentences = sentences_of(documents), sentences_of(as_documents(dev, config.lang))
     fold_of = np.repeat(folds, [len(document.sentences) for document in documents])
     result = CrossValidation(documents, folds, [[] for _ in sentences], [])
+    scored = list(sentences)  # Raw text is scored over tokens that fit the predictions too.
     with local_trainer(sentences, config, workers) as trainer:
         for fold in range(1, k + 1):
             recognizer = Recognizer(trainer.fit(fold_of != fold, dev_sentences, on_iteration))
             held_out = np.flatnonzero(fold_of == fold).tolist()
-            test = [sentences[number] for number in held_out]
-            predicted = recognizer.predict(test, confidence=True)
-            for number, spans in zip(held_out, predicted, strict=True):
-                result.predicted[number] = spans
-            scores = score((sentence.spans for sentence in test), predicted)
+            test, predicted = recognizer.compare([sentences[n] for n in held_out], confidence=True)
+            for number, gold, spans in zip(held_out, test, predicted, strict=True):
+                scored[number], result.predicted[number] = gold, spans
+            scores = recognizer.score(test, predicted)
             result.by_fold.append({"fold": fold, "documents": folds.count(fold), **scores})
             if on_fold:
                 on_fold(result.by_fold[-1])
+    remaining = iter(scored)
+    result.documents = [
+        Document([next(remaining) for _ in d.sentences], d.fields) for d in documents
+    ]
     return result

@@ -9,15 +9,17 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from finener.arrays import offsets
+from finener.comparison import over_shared_tokens, raw_text, with_all_spans, without_types
 from finener.config import Config
 from finener.corpus.documents import Document, Entity, Sentence, Span, sentences_of
 from finener.corpus.reading import read_corpus
+from finener.errors import FinenerError
 from finener.evaluate.scores import score
 from finener.features.extractor import Extractor
 from finener.files import PathLike
 from finener.model import Model
 from finener.model_file import read_parts, write_parts
-from finener.prediction import Decoding, Prediction, Decoder, as_spans
+from finener.prediction import Decoder, Decoding, Prediction, as_spans
 from finener.text.tokenizer import Tokenizer
 from finener.training.progress import Listener
 
@@ -28,11 +30,11 @@ Sentences: TypeAlias = Iterable[Sentence | Sequence[str]]
 CELLS_PER_DECODER = 1 << 22
 
 
-def as_documents(corpus: Corpus) -> list[Document]:
+def as_documents(corpus: Corpus, lang: str = "xx") -> list[Document]:
     documents = []
     for item in [corpus] if isinstance(corpus, str | os.PathLike) else corpus:
         if isinstance(item, str | os.PathLike):
-            documents += read_corpus(item)
+            documents += read_corpus(item, lang=lang)
         else:
             documents.append(item if isinstance(item, Document) else Document([item]))
     return documents
@@ -57,8 +59,11 @@ class Recognizer:
         """Learn from a corpus. With `dev`, stop early and keep the best weights on it."""
         from finener.training.trainer import local_trainer  # Tagging does without SciPy.
 
-        sentences, dev_sentences = (sentences_of(as_documents(part)) for part in (corpus, dev))
-        with local_trainer(sentences, config or Config(), workers) as trainer:
+        config = config or Config()
+        sentences, dev_sentences = (
+            sentences_of(as_documents(c, config.lang)) for c in (corpus, dev)
+        )
+        with local_trainer(sentences, config, workers) as trainer:
             return cls(trainer.fit(dev=dev_sentences, listener=on_iteration))
 
     @classmethod
@@ -90,7 +95,10 @@ class Recognizer:
         for first, found in zip(tokens.sentences.tolist(), predicted, strict=False):
             for span in found:
                 number, about = tokens.text.item(first), span[2:]
-                start, end = tokens.start.item(first + span[0]), tokens.end.item(first + span[1] - 1)
+                start, end = (
+                    tokens.start.item(first + span[0]),
+                    tokens.end.item(first + span[1] - 1),
+                )
                 entities[number].append(Entity(start, end, texts[number][start:end], *about))
         return entities
 
@@ -109,8 +117,37 @@ class Recognizer:
 
     def evaluate(self, corpus: Corpus, **options: Any) -> dict[str, Any]:
         """The scores that `finener eval --json` prints."""
-        sentences = sentences_of(as_documents(corpus))
-        return score((s.spans for s in sentences), self.tag_sentences(sentences, **options))
+        sentences = sentences_of(as_documents(corpus, self.config.lang))
+        return self.score(*self.compare(sentences, **options))
+
+    def compare(
+        self, sentences: Sequence[Sentence], **options: Any
+    ) -> tuple[list[Sentence], list[list[Prediction]]]:
+        """Each sentence with all its gold entities, and the predictions over the same tokens."""
+        if options.get("given") == "pins":
+            raise FinenerError(
+                "pins would give the answers away. To score types alone, use mentions."
+            )
+        if options.get("given") == "mentions":
+            predicted = self.predict(map(without_types, sentences), **options)
+            return list(sentences), predicted
+        texts = list(map(raw_text, sentences))
+        in_texts = iter(self.tag_texts(filter(None, texts), **options) if any(texts) else [])
+        cut = [sentence for sentence, text in zip(sentences, texts, strict=True) if not text]
+        in_tokens = iter(self.predict(cut, **options))
+        pairs = [
+            over_shared_tokens(sentence, next(in_texts))
+            if text
+            else (with_all_spans(sentence), next(in_tokens))
+            for sentence, text in zip(sentences, texts, strict=True)
+        ]
+        return [gold for gold, _ in pairs], [found for _, found in pairs]
+
+    def score(
+        self, gold: Sequence[Sentence], predicted: Sequence[Sequence[Prediction]]
+    ) -> dict[str, Any]:
+        """The scores of what `compare` gives."""
+        return score((sentence.spans for sentence in gold), map(as_spans, predicted))
 
     def decoders(self, sentences: Sentences, decoding: Decoding) -> Iterator[Decoder]:
         """The sentences in groups, each small enough to hold a number for each token and label."""

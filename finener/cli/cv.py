@@ -4,27 +4,28 @@ from typing import Annotated, Any
 from typer import Option
 
 from finener.cli import options
+from finener.cli.groups import takes
+from finener.cli.reading import reads_corpora
+from finener.cli.settings import Settings, training_settings
+from finener.corpus.options import AS_FOUND, Reading
 
 
+@reads_corpora
+@takes(settings=training_settings)
 def cv(
     corpora: options.Corpora,
     k: Annotated[int, Option("--folds", "-k", min=2, metavar="N", help="How many folds.")] = 10,
-    seed: Annotated[int | None, Option(metavar="N", help="Seeds the folds. [default: 0]")] = None,
     as_json: options.AsJson = False,
     predictions: Annotated[
         Path | None,
         Option(metavar="FILE", help="Save each document's fold and tags as JSON lines."),
     ] = None,
     dev: options.Dev = None,
-    config_file: options.ConfigFile = None,
-    algorithm: options.Algorithm = None,
-    parameters: options.Parameters = None,
-    lang: options.Lang = None,
-    gazetteers: options.Gazetteers = None,
-    vectors: options.Vectors = None,
+    *,
+    settings: Settings,
     workers: options.Workers = None,
     log: options.Log = None,
-    encoding: options.Encoding = "utf-8",
+    reading: Reading = AS_FOUND,
 ) -> None:
     """Report k-fold cross-validation scores.
 
@@ -34,22 +35,13 @@ def cv(
     from finener.cli.progress import TrainingDisplay
     from finener.corpus.reading import read_corpus
     from finener.cross_validation import cross_validate
-    from finener.features.sources import source_files
     from finener.files import check_outputs, write_atomically
     from finener.tagging.rendering import as_json_lines
 
-    config = options.load_config(
-        config_file,
-        parameters,
-        gazetteers,
-        algorithm=algorithm,
-        lang=lang,
-        seed=seed,
-        vectors=vectors,
-    )
-    sources = source_files(config.gazetteers, config.vectors)
-    check_outputs([predictions, log], [*corpora, *(dev or []), config_file, *sources])
-    corpus, held_out = (read_corpus(*paths, encoding=encoding) for paths in (corpora, dev or []))
+    check_outputs([predictions, log], [*corpora, *(dev or []), *settings.files])
+    config = settings.config
+    reading = reading._replace(lang=config.lang)
+    corpus, held_out = (read_corpus(*paths, reading=reading) for paths in (corpora, dev or []))
     with TrainingDisplay(config, log, folds=k) as display:
 
         def on_fold(fold: dict[str, Any]) -> None:

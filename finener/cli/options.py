@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from finener.config import Config
 
 Corpora = Annotated[
-    list[Path], Argument(metavar="CORPUS...", help="Labelled CoNLL files; - is standard input.")
+    list[Path], Argument(metavar="CORPUS...", help="Labelled files; - is standard input.")
 ]
 ModelToRead = Annotated[Path, Option("--model", "-m", metavar="FILE", help="The model to use.")]
 Dev = Annotated[

@@ -6,21 +6,23 @@ from typer import Option
 
 from finener.cli import options
 from finener.cli.console import say
+from finener.cli.groups import takes
+from finener.cli.reading import reads_corpora
+from finener.cli.settings import Settings, training_settings
+from finener.corpus.options import AS_FOUND, Reading
 
 
+@reads_corpora
+@takes(settings=training_settings)
 def train(
     corpora: options.Corpora,
     model: Annotated[Path, Option("--model", "-m", metavar="FILE", help="The model to write.")],
     dev: options.Dev = None,
-    config_file: options.ConfigFile = None,
-    algorithm: options.Algorithm = None,
-    parameters: options.Parameters = None,
-    lang: options.Lang = None,
-    gazetteers: options.Gazetteers = None,
-    vectors: options.Vectors = None,
+    *,
+    settings: Settings,
     workers: options.Workers = None,
     log: options.Log = None,
-    encoding: options.Encoding = "utf-8",
+    reading: Reading = AS_FOUND,
 ) -> None:
     """Learn a model from labelled files.
 
@@ -29,16 +31,13 @@ def train(
     began = time.perf_counter()
     from finener.cli.progress import TrainingDisplay
     from finener.corpus.reading import read_corpus
-    from finener.features.sources import source_files
     from finener.files import check_outputs
     from finener.recognizer import Recognizer
 
-    config = options.load_config(
-        config_file, parameters, gazetteers, algorithm=algorithm, lang=lang, vectors=vectors
-    )
-    sources = source_files(config.gazetteers, config.vectors)
-    check_outputs([model, log], [*corpora, *(dev or []), config_file, *sources])
-    corpus, held_out = (read_corpus(*paths, encoding=encoding) for paths in (corpora, dev or []))
+    check_outputs([model, log], [*corpora, *(dev or []), *settings.files])
+    config = settings.config
+    reading = reading._replace(lang=config.lang)
+    corpus, held_out = (read_corpus(*paths, reading=reading) for paths in (corpora, dev or []))
     with TrainingDisplay(config, log) as display:
         recognizer = Recognizer.train(
             corpus, config, dev=held_out, workers=workers, on_iteration=display

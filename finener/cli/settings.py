@@ -1,0 +1,58 @@
+"""The options that make up the settings for training, and those for decoding."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from typer import Option
+
+from finener.cli import options
+
+if TYPE_CHECKING:
+    from finener.config import Config
+
+
+class Settings(NamedTuple):
+    config: "Config"
+    files: list[Any]  # Those that they are read from, which no output may replace.
+
+
+def training_settings(
+    config_file: options.ConfigFile = None,
+    algorithm: options.Algorithm = None,
+    parameters: options.Parameters = None,
+    lang: options.Lang = None,
+    gazetteers: options.Gazetteers = None,
+    vectors: options.Vectors = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Seeds folds and shuffling. [default: 0]")
+    ] = None,
+) -> Settings:
+    from finener.features.sources import source_files
+
+    config = options.load_config(
+        config_file, parameters, gazetteers, algorithm=algorithm, lang=lang, vectors=vectors, seed=seed,
+    )  # fmt: skip
+    return Settings(config, [config_file, *source_files(config.gazetteers, config.vectors)])
+
+
+class Given(StrEnum):
+    ignore = "ignore"
+    pins = "pins"
+    mentions = "mentions"
+
+
+def decoding_options(
+    min_confidence: Annotated[
+        float, Option(min=0, max=1, metavar="P", help="Drop entities that are less likely.")
+    ] = 0,
+    recall_bias: Annotated[
+        float,
+        Option(min=-100, max=100, metavar="X", help="Above 0 finds more entities; below 0, fewer."),
+    ] = 0,
+    given: Annotated[
+        Given,
+        Option(help="The input's own labels: ignored, binding, or the only mentions, to be typed."),
+    ] = Given.ignore,
+) -> dict[str, Any]:
+    """Keyword options for the Recognizer's methods."""
+    return {"min_confidence": min_confidence, "recall_bias": recall_bias, "given": given.value}

@@ -1,0 +1,40 @@
+"""Gold entities beside predicted ones, over the same tokens."""
+
+from dataclasses import replace
+
+from finener.corpus.alignment import Cuts
+from finener.corpus.documents import Entity, Excerpt, Sentence
+from finener.prediction import Prediction
+
+
+def raw_text(sentence: Sentence) -> str | None:
+    """The text to tag afresh, if the tokens were cut from it with the answers in view."""
+    raw = sentence.excerpt
+    return raw.text[raw.starts[0] : raw.ends[-1]] if raw and not raw.tokens_given else None
+
+
+def with_all_spans(sentence: Sentence) -> Sentence:
+    """With every entity that its file marks, those that overlap too."""
+    return replace(sentence, spans=sentence.excerpt.spans) if sentence.excerpt else sentence
+
+
+def over_shared_tokens(
+    sentence: Sentence, found: list[Entity]
+) -> tuple[Sentence, list[Prediction]]:
+    """Split the tokens to fit what was found in `raw_text` too. Spans then match as offsets do."""
+    raw = sentence.excerpt
+    assert raw
+    at = raw.starts[0]
+    found = [entity._replace(start=at + entity.start, end=at + entity.end) for entity in found]
+    cuts = Cuts(raw.starts, raw.ends, []).fitted(found)
+    spans = [cuts.span(raw.entity(span)) for span in raw.spans]
+    words = [raw.text[start:end] for start, end in zip(cuts.starts, cuts.ends, strict=True)]
+    excerpt = Excerpt(raw.text, cuts.starts, cuts.ends, spans)
+    predictions = [Prediction(*cuts.span(entity)[:2], *entity[3:]) for entity in found]
+    return replace(sentence, words=words, spans=spans, excerpt=excerpt), predictions
+
+
+def without_types(sentence: Sentence) -> Sentence:
+    """Its mentions, for a model to type."""
+    spans = [span._replace(label="?") for span in sentence.spans]
+    return replace(sentence, spans=spans, tags=(), unsure={})
