@@ -1,0 +1,142 @@
+"""A hierarchy: named nodes, and edges from child to parent that form no directed cycle."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from finener.arrays import Array, offsets
+from finener.errors import InputError
+
+
+class HierarchyCycle(InputError):
+    """`names` go round the cycle from child to parent, and end where they began."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self.names = names
+
+    def __str__(self) -> str:
+        names = [repr(name) for name in self.names]
+        shown = names if len(names) <= 12 else [*names[:6], "...", *names[-5:]]
+        return f"the hierarchy has a cycle: {' under '.join(shown)}. Remove one of these edges."
+
+
+class Hierarchy:
+    """A forest or any other DAG, in O(nodes + edges) memory. Nodes are positions in `names`.
+
+    edges   (edges, 2): child and parent, sorted, each once
+    order   (nodes,): every node after its parents
+    depth   (nodes,): the longest way up to a root, whose depth is 0
+    """
+
+    def __init__(self, names: Iterable[str], edges: ArrayLike = ()) -> None:
+        """`edges` holds (child, parent) positions. Hierarchy(h.names, h.edges) copies h."""
+        self.names = tuple(names)
+        self.index = {name: node for node, name in enumerate(self.names)}
+        if not self.names:
+            raise InputError("the hierarchy has no node. Give it at least one.")
+        if len(self.index) < len(self):
+            twice = next(name for node, name in enumerate(self.names) if self.index[name] != node)
+            raise InputError(f"the hierarchy has two nodes named {twice!r}. Rename one.")
+        pairs = np.asarray(edges) if np.size(edges) else np.empty((0, 2), int)
+        if pairs.shape[1:] != (2,) or not np.isin(pairs, np.arange(len(self))).all():
+            raise InputError(f"edges must be (child, parent) pairs from 0 to {len(self) - 1}.")
+        self.edges: Array = np.unique(pairs.astype(np.int64), axis=0)
+        child, parent = self.edges.T
+        self._parent_start = offsets(np.bincount(child, minlength=len(self)))
+        self._child_start = offsets(np.bincount(parent, minlength=len(self)))
+        self._children: Array = child[np.argsort(parent, kind="stable")]
+
+        above = {node: self.parents(node).tolist() for node in range(len(self))}
+        try:
+            order = list(TopologicalSorter(above).static_order())
+        except CycleError as error:
+            raise HierarchyCycle([self.names[node] for node in error.args[1][::-1]]) from None
+        depth = [0] * len(self)
+        for node in order:
+            depth[node] = max((depth[up] + 1 for up in above[node]), default=0)
+        self.order, self.depth = np.array(order), np.array(depth)
+
+    @classmethod
+    def from_edges(cls, edges: Iterable[tuple[str, str]], names: Iterable[str] = ()) -> Self:
+        """From (child, parent) names. Nodes are `names`, then the rest as they are first met."""
+        index = {name: node for node, name in enumerate(dict.fromkeys(names))}
+        pairs = [[index.setdefault(name, len(index)) for name in edge] for edge in edges]
+        return cls(index, pairs)
+
+    @classmethod
+    def from_adjacency(cls, matrix: Any, names: Iterable[str] | None = None) -> Self:
+        """From a dense or SciPy sparse matrix, where matrix[i, j] = 1 if j is a parent of i."""
+        matrix = matrix if hasattr(matrix, "tocoo") else np.asarray(matrix)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise InputError(f"an adjacency matrix must be square, not of shape {matrix.shape}.")
+        names = list(map(str, range(matrix.shape[0])) if names is None else names)
+        if len(names) != matrix.shape[0]:
+            raise InputError(f"{len(names)} names for {matrix.shape[0]} nodes. Give one for each.")
+        return cls(names, np.column_stack(matrix.nonzero()))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<Hierarchy of {len(self)} nodes and {len(self.edges)} edges>"
+
+    def parents(self, node: int) -> Array:
+        return self.edges[self._parent_start[node] : self._parent_start[node + 1], 1]
+
+    def children(self, node: int) -> Array:
+        return self._children[self._child_start[node] : self._child_start[node + 1]]
+
+    @property
+    def roots(self) -> Array:
+        return np.flatnonzero(self.depth == 0)
+
+    @property
+    def inner(self) -> Array:
+        """The nodes that have children."""
+        return np.flatnonzero(np.diff(self._child_start))
+
+    @property
+    def is_forest(self) -> bool:
+        """Whether no node has two parents."""
+        return len(self.edges) + len(self.roots) == len(self)
+
+    def lineage(self, node: int) -> list[int]:
+        """The node and all its ancestors, by depth: in a forest, the path from its root."""
+        return self._lineages[node]
+
+    @cached_property
+    def _lineages(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        depth = self.depth.tolist()
+        for node in self.order.tolist():
+            above = {up for parent in self.parents(node).tolist() for up in found[parent]}
+            found[node] = [*sorted(above, key=lambda up: (depth[up], up)), node]
+        return found
+
+    def close(self, values: ArrayLike) -> Array:
+        """Raise each node to its highest descendant. For labels (..., nodes): add the ancestors."""
+        by_node = np.moveaxis(np.asarray(values), -1, 0).copy()
+        for node in self.order[::-1]:
+            for parent in self.parents(node):
+                by_node[parent] = np.maximum(by_node[parent], by_node[node])
+        return np.ascontiguousarray(np.moveaxis(by_node, 0, -1))
+
+    def cap(self, values: ArrayLike) -> Array:
+        """Lower each node to its lowest ancestor, so that no child is likelier than a parent."""
+        by_node = np.moveaxis(np.asarray(values), -1, 0).copy()
+        for node in self.order:
+            for parent in self.parents(node):
+                by_node[node] = np.minimum(by_node[node], by_node[parent])
+        return np.ascontiguousarray(np.moveaxis(by_node, 0, -1))
+
+    def restricted(self, names: Iterable[str]) -> Self:
+        """Only these names and their ancestors. A name that is not here becomes a root."""
+        names = list(names)
+        kept = {up for name in names if name in self.index for up in self.lineage(self.index[name])}
+        edges = [(self.names[c], self.names[p]) for c, p in self.edges.tolist() if c in kept]
+        return self.from_edges(edges, [*(self.names[node] for node in sorted(kept)), *names])

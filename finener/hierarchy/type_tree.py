@@ -1,0 +1,74 @@
+"""Types that are on or off, where a type implies its parents."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from finener.arrays import Array
+from finener.hierarchy.circuit import Circuit, Message
+from finener.hierarchy.graph import Hierarchy
+from finener.hierarchy.junction import FORBIDDEN, MAX_CELLS, NO_SCORE, build_circuit, triangulate
+
+
+class TypeTree:
+    """A distribution over the sets of nodes that hold all their own ancestors.
+
+    Scores are one matrix (items, n_scores), in which further columns are ignored, so it may be
+    padded. Column v is added if node v is on, and -inf forbids it, with all below it.
+
+    If not `exclusive`, any such set is allowed, even the empty one, and n_scores is the number of
+    nodes. On a DAG past `max_cells`, log Z and the marginals are those of the `kept` edges: use
+    hierarchy.cap on probabilities that a user will see.
+
+    If `exclusive`, an item has one type, which may be an inner node, and what is on is that type's
+    lineage. Each of hierarchy.inner then has one more column, added if the item stops there.
+    stop_column[v] is that column, or a leaf's own: so marginals[:, stop_column] is P(type is v).
+    """
+
+    def __init__(self, hierarchy: Hierarchy, exclusive: bool, max_cells: int = MAX_CELLS) -> None:
+        self.hierarchy, self.exclusive = hierarchy, exclusive
+        n_nodes, inner = len(hierarchy), hierarchy.inner
+        self.n_scores = n_nodes + exclusive * len(inner)
+        self.stop_column, self.kept = np.arange(n_nodes), np.ones(len(hierarchy.edges), bool)
+        if exclusive:
+            self.stop_column[inner] = np.arange(n_nodes, self.n_scores)
+            self.circuit = self._one_type()
+        else:
+            self.circuit = self._several_types(max_cells)
+
+    def marginals(self, scores: ArrayLike, out: Array | None = None) -> tuple[Array, Array]:
+        """log Z (items,) in float64, and each column's probability: the gradient of log Z.
+
+        `out` may be `scores` itself. An item with nothing allowed gets -inf and zeros.
+        """
+        log_z, probabilities, _ = self.circuit.marginals(scores, out=out)
+        return log_z, probabilities
+
+    def best(self, scores: ArrayLike) -> Array:
+        """The likeliest set, as bool (items, n_scores): the columns that count in its score."""
+        _, chosen, _ = self.circuit.marginals(scores, maximise=True)
+        on: Array = chosen[:, : self.n_scores] > 0
+        return on if self.kept.all() else self.hierarchy.close(on)
+
+    def _one_type(self) -> Circuit:
+        """With states "off", "stop here" and "child k", the messages unroll into one softmax."""
+        cells = [
+            sorted({*self.hierarchy.lineage(node), stop})
+            for node, stop in enumerate(self.stop_column.tolist())
+        ]
+        sizes = np.array([len(cell) for cell in cells])
+        softmax = Message(np.array([len(cells)]), sizes, np.concatenate(cells), is_root=True)
+        return Circuit(self.n_scores, [softmax])
+
+    def _several_types(self, max_cells: int) -> Circuit:
+        hierarchy, nodes = self.hierarchy, range(len(self.hierarchy))
+        junction = triangulate(hierarchy, [2] * len(nodes), max_cells)
+        self.kept = junction.kept
+        of_nodes = [np.array([NO_SCORE, node]) for node in nodes]
+        of_edges = [np.array([[NO_SCORE, FORBIDDEN], [NO_SCORE, NO_SCORE]])] * len(self.kept)
+
+        def implies(node: int, other: int) -> bool:
+            """A large clique shrinks once its nodes' distant ancestors count too."""
+            return other in hierarchy.lineage(node)
+
+        shortcut = None if hierarchy.is_forest else implies
+        return build_circuit(hierarchy, junction, len(nodes), of_nodes, of_edges, shortcut)
