@@ -14,7 +14,7 @@ from support import TEST, TRAIN
 
 from finener import Config, Recognizer, read_corpus
 from finener.corpus.documents import sentences_of
-from finener.training import trainer
+from finener.training import launch
 
 START_METHODS = sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods()))
 
@@ -30,7 +30,7 @@ def start_method(request):
 def loss_and_sorted_gradient(workers):
     """Sharding renumbers the weights, so each is set from its own feature's count."""
     sentences = sentences_of(read_corpus(TRAIN))
-    with trainer.local_trainer(sentences, Config(), workers) as driver:
+    with launch.open_trainer(sentences, Config(), workers) as driver:
         assert len(multiprocessing.active_children()) == workers - 1
         problem = driver.problem(np.ones(len(sentences), bool))
         weights = np.sin(problem.energy) / 5
@@ -40,7 +40,7 @@ def loss_and_sorted_gradient(workers):
 
 @pytest.mark.parametrize("memfd", [True, False])
 def test_several_workers_give_the_gradient_of_one(start_method, memfd, monkeypatch):
-    monkeypatch.setattr(trainer, "TOKENS_PER_WORKER", 100)
+    monkeypatch.setattr(launch, "TOKENS_PER_WORKER", 100)
     if not memfd:  # As on macOS and Windows.
         monkeypatch.delattr(os, "memfd_create", raising=False)
     (loss, gradient), (sharded_loss, sharded) = map(loss_and_sorted_gradient, (1, 3))
@@ -50,7 +50,7 @@ def test_several_workers_give_the_gradient_of_one(start_method, memfd, monkeypat
 
 
 def test_several_workers_train_the_model_of_one(monkeypatch):
-    monkeypatch.setattr(trainer, "TOKENS_PER_WORKER", 100)
+    monkeypatch.setattr(launch, "TOKENS_PER_WORKER", 100)
     config, test = Config(delta=1e-5), sentences_of(read_corpus(TEST))
     one, several = (Recognizer.train(TRAIN, config, workers=workers) for workers in (1, 2))
     assert several.tag_sentences(test) == one.tag_sentences(test)

@@ -11,6 +11,7 @@ from finener.cli.console import say
 from finener.config import Config
 from finener.files import write_atomically
 from finener.training.progress import Iteration
+from finener.training.runs import Interrupted
 
 
 class TrainingDisplay(ExitStack):
@@ -22,6 +23,10 @@ class TrainingDisplay(ExitStack):
         self._log = self.enter_context(write_atomically(log)) if log else None
         self._bar: Any = None
         self._share = 0.0
+
+    def __exit__(self, *error: Any) -> None:
+        is_kept = isinstance(error[1], Interrupted)  # The log goes with the unfinished model.
+        super().__exit__(*((None, None, None) if is_kept else error))
 
     def __call__(self, step: Iteration) -> None:
         fold = {"fold": self._finished + 1} if self._folds else {}

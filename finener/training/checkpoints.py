@@ -20,13 +20,13 @@ SAVING_SHARE = 0.1  # Of the time, at most.
 MEND = "Repeat the command that made it, or choose another --checkpoint folder."
 
 
-def claim_folder(folder: PathLike, config: Config, corpus: str, shards: int) -> int:
-    """Make the folder this run's, or check that it is. `corpus` is a digest.
+def claim_folder(folder: PathLike, config: Config, data: dict[str, str], shards: int) -> int:
+    """Make the folder this run's, or check that it is. `data` holds named digests.
 
     Return the number of shards that the run began with, since that numbers the weights.
     """
     path, stages = Path(folder, "run.json"), Path(folder, "stages")
-    run = {"finener version": __version__, "corpus": corpus} | config.as_dict()
+    run = {"finener version": __version__} | data | config.as_dict()
     try:
         stages.mkdir(parents=True, exist_ok=True)
     except OSError as error:

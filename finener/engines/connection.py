@@ -1,0 +1,209 @@
+"""The way to a Dask cluster: whom we can work with, and calls that end when their worker does."""
+
+# mypy: ignore-errors
+import asyncio
+import logging
+import operator
+import pkgutil
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from concurrent import futures
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeAlias
+
+from distributed import Client, Future, KilledWorker, LocalCluster
+
+from finener import __version__
+from finener.errors import WorkerError
+
+log = logging.getLogger("finener")
+
+Call: TypeAlias = Coroutine[Any, Any, Any]
+
+# In seconds.
+CONNECTING = 5
+POLLING = 0.5
+LONGEST_PAUSE = 60
+
+# Ctrl-C reaches the driver too, which finishes the iteration and then ends the workers.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+
+
+@contextmanager
+def connect(cluster: Any, local_workers: int) -> Iterator[Client]:
+    """A client for a scheduler's address or for `local`. The caller's own client is left open."""
+    with ExitStack() as stack:
+        if cluster == "local":
+            local = LocalCluster(
+                n_workers=local_workers,
+                threads_per_worker=1,
+                memory_limit=0,
+                host="127.0.0.1",
+                protocol="tcp://",
+                scheduler_port=0,
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+                preload=[_IGNORE_CTRL_C],
+            )
+            cluster = stack.enter_context(local).scheduler_address
+        yield cluster if isinstance(cluster, Client) else stack.enter_context(_client(cluster))
+
+
+def _client(address: Any) -> Client:
+    if not re.fullmatch(r"((tcp|tls)://)?[^/\s]+:\d+", str(address)):
+        raise WorkerError(
+            f"{address!r} is not a cluster. Write tcp://HOST:PORT, tls://HOST:PORT or local."
+        )
+    try:
+        return Client(address, timeout=CONNECTING, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        raise WorkerError(
+            f"{address}: no Dask scheduler answers there ({_brief(error)}). Use the address that "
+            "`dask scheduler` printed, and for tls:// set distributed.comm.tls in Dask's settings."
+        ) from None
+
+
+class Lost(Exception):
+    """A call failed through no fault of its function."""
+
+
+class Connection:
+    """Coroutines run on the client's event loop; the other methods block."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._address = client, client.scheduler.address
+        self._direct = client.direct_to_workers is not False  # Else through the scheduler.
+        self._checked: set[str] = set()
+        self._refused: dict[str, str] = {}  # Why each of these workers gets no work.
+        self._failures = Counter[str]()
+        self._paused_since: dict[str, float] = {}
+        self._has_begun = False
+
+    def workers(self, patience: float) -> dict[str, int]:
+        """Each usable worker's threads. Waits for one. The first time, all must be usable."""
+        deadline = time.monotonic() + patience
+        while True:
+            listed = self._listed()
+            self._check_versions(listed.keys() - self._checked)
+            refused = [f"worker {w} {self._refused[w]}" for w in listed if w in self._refused]
+            if refused and (not self._has_begun or len(refused) == len(listed)):
+                raise WorkerError(refused[0])
+            usable = listed.keys() & self._checked - self._refused.keys()
+            if usable:
+                self._has_begun = True
+                return {worker: listed[worker] for worker in sorted(usable)}
+            if time.monotonic() > deadline:
+                raise WorkerError(
+                    f"{self._address}: the cluster has had no worker for {patience:g} s. "
+                    f"Start some with `dask worker {self._address}`."
+                )
+            time.sleep(POLLING)
+
+    def finish(self, calls: Mapping[str, Call]) -> dict[str, Any]:
+        """Run a call for each worker, all at once. Those that were lost have no result."""
+        loop = self._client.loop.asyncio_loop
+        running = {w: asyncio.run_coroutine_threadsafe(call, loop) for w, call in calls.items()}
+        results = {}
+        try:
+            while running:
+                late = futures.wait(running.values(), POLLING).not_done
+                # Dask would wait long for a worker that is gone: a task pinned to it, for ever.
+                present = self._listed().keys() - self._refused.keys() if late else running
+                for worker, call in list(running.items()):
+                    if call.done():
+                        try:
+                            results[worker] = running.pop(worker).result()
+                        except (Lost, futures.CancelledError) as error:
+                            self._note_failure(worker, error)
+                    elif worker not in present:
+                        running.pop(worker).cancel()
+        finally:
+            for call in running.values():
+                call.cancel()
+        return results
+
+    async def send(self, worker: str, function: Callable[..., Any]) -> Future:
+        """Put a function, with the data bound to it, on a worker. The scheduler keeps no copy."""
+        with _losing():
+            return await self._client.scatter(
+                function, [worker], direct=self._direct, hash=False, timeout=2 * LONGEST_PAUSE
+            )
+
+    async def run(self, worker: str, function: Future, *inputs: Any) -> Future:
+        """Keep function(*inputs) on that worker. The scheduler need not import finener for this."""
+        with _losing():
+            result = self._client.submit(
+                operator.call, function, *inputs, workers=[worker], pure=False
+            )
+            error = await result.exception()
+        if error and not isinstance(error, KilledWorker):
+            raise error
+        if result.status != "finished":
+            raise Lost(f"a task was {result.status}")
+        return result
+
+    async def fetch(self, result: Future) -> Any:
+        with _losing():
+            return await self._client.gather(result, direct=self._direct)
+
+    def _listed(self) -> dict[str, int]:
+        try:
+            scheduler = self._client.scheduler
+            workers = self._client.sync(scheduler.identity, n_workers=-1)["workers"]
+        except (OSError, AttributeError, RuntimeError):  # A closed client has no scheduler.
+            raise WorkerError(
+                f"{self._address}: the scheduler has gone. Start it again and repeat the command; "
+                "with --checkpoint, training carries on."
+            ) from None
+        now = time.monotonic()
+        paused = [worker for worker, about in workers.items() if about["status"] == "paused"]
+        self._paused_since = {worker: self._paused_since.get(worker, now) for worker in paused}
+        for worker, since in self._paused_since.items():
+            if now - since > LONGEST_PAUSE:
+                self._refuse(worker, "is out of memory. Add workers, or raise --memory-limit.")
+        return {worker: about["nthreads"] for worker, about in workers.items()}
+
+    def _check_versions(self, workers: set[str]) -> None:
+        for worker, answer in self.finish({w: self._version(w) for w in workers}).items():
+            self._checked.add(worker)
+            if answer != __version__:
+                found = f"has finener {answer}" if answer else "has no finener"
+                self._refuse(worker, f"{found}. Install finener {__version__} there, as here.")
+
+    async def _version(self, worker: str) -> Any:
+        with _losing():
+            answers = await self._client.run(
+                pkgutil.resolve_name, "finener:__version__", workers=[worker], on_error="return"
+            )
+            if isinstance(answers[worker], OSError):
+                raise answers[worker]
+            return None if isinstance(answers[worker], Exception) else answers[worker]
+
+    def _note_failure(self, worker: str, error: BaseException) -> None:
+        """One failure is usually a death that the scheduler has not seen yet."""
+        self._failures[worker] += 1
+        time.sleep(POLLING)
+        if self._failures[worker] >= 3:
+            mend = "Read its log, and check that this machine can reach its port."
+            self._refuse(worker, f"keeps failing ({_brief(error)}). {mend}")
+
+    def _refuse(self, worker: str, reason: str) -> None:
+        if worker not in self._refused and self._has_begun:
+            log.warning("carrying on without worker %s, which %s", worker, reason)
+        self._refused[worker] = reason
+
+
+@contextmanager
+def _losing() -> Iterator[None]:
+    """Dask reports a death in many ways, depending on the moment."""
+    try:
+        yield
+    except Exception as error:
+        raise Lost(_brief(error)) from None
+
+
+def _brief(error: BaseException) -> str:
+    return (str(error) or type(error).__name__).splitlines()[0].rstrip(".")

@@ -1,0 +1,41 @@
+"""Pickles that wait on disk, so that the driver can send them again without holding them."""
+
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from finener.errors import FinenerError
+from finener.files import describe
+
+
+class Spool:
+    """The file has no name, so it goes away with this object or this process."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._starts, self._lock = [0], threading.Lock()
+        for item in items:
+            self._append(memoryview(pickle.dumps(item, pickle.HIGHEST_PROTOCOL)))
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: int) -> bytes:
+        with self._lock:
+            self._file.seek(self._starts[number])
+            return self._file.read(self._starts[number + 1] - self._starts[number])
+
+    def _append(self, data: memoryview) -> None:
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            raise FinenerError(
+                f"{tempfile.gettempdir()}: cannot keep the corpus there: {describe(error)}. "
+                "Set TMPDIR to a folder with more room."
+            ) from None
+        self._starts.append(self._file.tell())

@@ -1,0 +1,98 @@
+"""Starts a trainer, on this machine or on a cluster, and hands it the corpus in parts."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+from finener.config import Config
+from finener.corpus.documents import Document, Sentence, Span
+from finener.engines import Engine
+from finener.engines.local import LocalEngine
+from finener.engines.workers import available_cores
+from finener.errors import WorkerError
+from finener.features.recipe import Recipe
+from finener.files import PathLike
+from finener.text.chunks import check_language
+from finener.training.checkpoints import claim_folder
+from finener.training.parts import Parts, digest
+from finener.training.trainer import Trainer
+
+TOKENS_PER_WORKER = 10_000  # With fewer, a local worker costs more than it saves.
+SHARDS_PER_THREAD = 2  # On a cluster, so that there is one to spare for a worker that joins.
+LARGEST_SHARD = 1_000_000  # In tokens, on a cluster. The driver holds a few while it sends them.
+
+
+@contextmanager
+def open_trainer(
+    corpus: Iterable[Document | Sentence],
+    config: Config,
+    workers: int | None = None,
+    cluster: Any = None,
+    checkpoint: PathLike | None = None,
+    dev: Sequence[Sentence] = (),
+) -> Iterator[Trainer]:
+    """`cluster` is a Dask client, a scheduler's address or `local`. `corpus` is read once.
+
+    The `checkpoint` folder is refused if it is from another corpus, `dev` corpus or config.
+    """
+    sentences = (
+        s for item in corpus for s in (item.sentences if isinstance(item, Document) else [item])
+    )
+    check_language(config.lang)
+    recipe = Recipe.prepare(config)
+    engine: Engine
+    with ExitStack() as stack:
+        if cluster is None:
+            parts = Parts(sentences, on_disk=False)
+            count = min(parts.n_tokens // TOKENS_PER_WORKER, parts.n_sentences)
+            count = min(count, workers or available_cores()) if count > 1 else 1
+        else:
+            engine, threads = _cluster_engine(stack, cluster, workers)
+            parts = Parts(sentences, on_disk=True)
+            threads = max(threads, workers or 0)
+            rounds = max(SHARDS_PER_THREAD, -(-parts.n_tokens // (LARGEST_SHARD * threads)))
+            count = min(rounds * threads, parts.n_sentences)
+        if checkpoint is not None:
+            data = {"corpus": digest(parts), "dev corpus": digest(dev)}
+            count = claim_folder(checkpoint, config, data, count)
+        if cluster is None:
+            engine = stack.enter_context(_local_engine(count, workers))
+        else:
+            logging.getLogger("finener").info("Sending %d shards to the cluster.", count)
+        trainer = Trainer(parts.cut(count), recipe, engine)
+        del parts
+        yield trainer
+
+
+def _local_engine(shards: int, workers: int | None) -> LocalEngine:
+    if shards > 1:
+        if shards > (workers or available_cores()):
+            raise WorkerError(
+                f"the checkpoint is of {shards} shards. "
+                f"Carry on with --workers {shards}, or with --cluster."
+            )
+        _warm_up()
+    return LocalEngine(shards)
+
+
+def _cluster_engine(stack: ExitStack, cluster: Any, workers: int | None) -> tuple[Engine, int]:
+    """The engine, and the threads that its workers have."""
+    if not find_spec("distributed"):
+        raise WorkerError("--cluster needs Dask. Install it with: pip install 'finener[cluster]'")
+    from finener.engines.cluster import ClusterEngine
+    from finener.engines.connection import connect
+
+    if cluster == "local":
+        _warm_up()
+    client = stack.enter_context(connect(cluster, workers or available_cores()))
+    engine = stack.enter_context(ClusterEngine(client))
+    return engine, engine.threads
+
+
+def _warm_up() -> None:
+    """Compile or load every kernel here, so that the workers do not each do it."""
+    tiny = Recipe(Config(max_iterations=2))
+    with LocalEngine() as engine:
+        Trainer([[Sentence(["a", "b"], [Span(0, 1, "x")])]], tiny, engine).fit()
