@@ -1,0 +1,40 @@
+"""Scores in words, the same on the terminal and in the report."""
+
+from typing import Any
+
+MEASURE_NAMES = {
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "macro_f1": "macro F1",
+    "token_weighted_f1": "token-weighted F1",
+}
+
+
+def percent(score: float | None) -> str:
+    return "-" if score is None else f"{100 * score:.1f}"
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def describe_test(test: dict[str, Any]) -> list[str]:
+    """One measure's difference, interval and p-value."""
+    if test["difference"] is None:
+        return ["-"] * 3
+    difference, low, high = (f"{100 * test[name]:+.1f}" for name in ("difference", "low", "high"))
+    return [difference, f"{low} to {high}", "< 0.001" if test["p"] < 0.001 else f"{test['p']:.3f}"]
+
+
+def verdict(comparison: dict[str, Any], second: str) -> str:
+    test = comparison["f1"]
+    finding = "The difference in F1 could be chance"
+    if test["p"] is not None and test["p"] < 0.05:
+        finding = f"{second} has a significantly {'higher' if test['low'] > 0 else 'lower'} F1"
+    draws = f"{comparison['resamples']:,} resamples of {comparison['documents']:,} documents"
+    return f"{finding} (paired bootstrap, {draws}, 5% level)."
+
+
+def shortened(text: str, most: int = 200) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
