@@ -1,0 +1,109 @@
+"""Tokens in the forms that python-crfsuite takes, as attributes.
+
+Each step is one pass in C over all the tokens. Only nested dicts go through a Python loop.
+"""
+
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, repeat
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from finener.corpus.given import LARGEST_VALUE, Given
+from finener.kernels.names import pair_up
+
+TOKENS_PER_BATCH = 1024  # Their strings stay in the processor's cache from one pass to the next.
+
+
+def batches(sentences: Iterable[Any]) -> Iterator[tuple[Given, list[int]]]:
+    """The attributes of some sentences at a time, with those sentences' lengths."""
+    tokens: list[Any] = []
+    lengths = []
+    for sentence in sentences:
+        if isinstance(sentence, str | Mapping):
+            raise TypeError(f"a sentence is a list of tokens, not a {type(sentence).__name__}.")
+        before = len(tokens)
+        tokens.extend(sentence.items() if hasattr(sentence, "items") else sentence)  # ItemSequence
+        lengths.append(len(tokens) - before)
+        if len(tokens) >= TOKENS_PER_BATCH:
+            yield as_given(tokens), lengths
+            tokens, lengths = [], []
+    if lengths:
+        yield as_given(tokens), lengths
+
+
+def as_given(tokens: Sequence[Any]) -> Given:
+    kinds = set(map(type, tokens))
+    try:
+        if all(issubclass(kind, dict) for kind in kinds):
+            return _from_dicts(tokens, map(dict.values, tokens))
+        if kinds <= {list, tuple, set}:
+            sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
+            names = _as_bytes(map("\0".join, filter(None, tokens)), sizes.sum())
+            return Given(names, np.ones(sizes.sum(), np.float32), sizes)
+    except TypeError:  # Something is nested, or is no string.
+        pass
+    pairs = [list(zip(*_flatten(token, ""), strict=True)) or [(), ()] for token in tokens]
+    return _from_dicts([keys for keys, _ in pairs], (values for _, values in pairs))
+
+
+def _from_dicts(keys: Sequence[Any], values_by_token: Iterable[Iterable[Any]]) -> Given:
+    """A string value joins its key, as `key:value`. Any other must be a number."""
+    sizes = np.fromiter(map(len, keys), np.int64, len(keys))
+    cells = list(chain.from_iterable(values_by_token))
+    values, has_text = np.ones(len(cells), np.float32), np.ones(len(cells), bool)
+    try:
+        texts = _as_bytes(cells, len(cells))
+    except TypeError:
+        is_text = bytes(map(isinstance, cells, repeat(str)))
+        has_text[:] = np.frombuffer(is_text, bool)
+        texts = _as_bytes(compress(cells, is_text), has_text.sum())
+        values[~has_text] = array("f", list(compress(cells, (~has_text).tobytes())))
+    names = _as_bytes(map("\0".join, filter(None, keys)), len(cells))
+    out = np.empty(len(names) + len(texts), np.uint8)
+    pair_up(np.frombuffer(names, np.uint8), np.frombuffer(texts, np.uint8), has_text, out)
+    given = Given(out.tobytes(), values, sizes)
+    if len(wrong := np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE))):
+        raise ValueError(
+            f"attribute {given.names_at(wrong[:1])[0]!r} has the value {values[wrong[0]]}. "
+            f"Give a number within ±{LARGEST_VALUE:g}."
+        )
+    return given
+
+
+def _as_bytes(runs: Iterable[str], count: int) -> bytes:
+    """The kernels check no bounds, and rely on exactly one NUL after each of `count` strings."""
+    encoded = ("\0".join(runs) + "\0" * bool(count)).encode("utf-8", "surrogatepass")
+    if len(encoded) - np.count_nonzero(np.frombuffer(encoded, np.uint8)) != count:
+        raise ValueError("an attribute holds a NUL character. Remove it.")
+    return encoded
+
+
+def _flatten(token: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    """Each attribute's key, and its string or number. A vector's keys are 0, 1, 2 and so on."""
+    if isinstance(token, np.ndarray):
+        token = token.tolist()
+    if not isinstance(token, Iterable):
+        raise TypeError(f"a token is a dict, a list of strings or a vector, not {token!r}.")
+    for key, value in token.items() if isinstance(token, Mapping) else _numbered(token):
+        name = prefix + _text(key)
+        if isinstance(value, str | bytes):
+            yield name, _text(value)
+        elif isinstance(value, Number | np.bool_):
+            yield name, value
+        elif isinstance(value, Iterable):
+            yield from _flatten(value, name + ":")
+        else:
+            raise TypeError(f"attribute {name!r} is {value!r}. Give a string or a number.")
+
+
+def _numbered(items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    return (
+        (item, 1) if isinstance(item, str | bytes) else (at, item) for at, item in enumerate(items)
+    )
+
+
+def _text(key: Any) -> str:
+    return key.decode("utf-8", "surrogateescape") if isinstance(key, bytes) else str(key)
