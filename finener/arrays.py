@@ -45,9 +45,28 @@ class Rows(NamedTuple):
         n_items, per_item = ids.shape
         return cls(np.arange(n_items + 1) * per_item, ids.ravel(), np.empty(0, np.float32))
 
+    @classmethod
+    def from_mask(cls, mask: Array) -> "Rows":
+        ids = np.nonzero(mask)[1].astype(np.int32)
+        return cls(offsets(mask.sum(axis=1)), ids, np.empty(0, np.float32))
+
     @property
     def n_items(self) -> int:
         return len(self.start) - 1
+
+    def gather(self, items: Array, per_row: Array | None = None) -> "Rows":
+        """These items' lists. With `per_row`, each row joins that many of them."""
+        sizes = self.start[items + 1] - self.start[items]
+        start = offsets(sizes) if per_row is None else offsets(sizes)[offsets(per_row)]
+        return self._entries(start, ranges(self.start[items], sizes))
+
+    def where(self, kept: Array) -> "Rows":
+        """With only the entries that this mask over `ids` marks."""
+        return self._entries(offsets(kept)[self.start], kept)
+
+    def _entries(self, start: Array, chosen: Array) -> "Rows":
+        values = self.values[chosen] if len(self.values) else self.values
+        return Rows(start, self.ids[chosen], values)
 
 
 class Features(NamedTuple):

@@ -1,10 +1,14 @@
 """Gold entities beside predicted ones, over the same tokens."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from finener.corpus.alignment import Cuts
 from finener.corpus.documents import Entity, Excerpt, Sentence
-from finener.prediction import Prediction
+from finener.evaluate.levels import score_types
+from finener.inventory import Inventory
+from finener.prediction import Prediction, as_spans
 
 
 def raw_text(sentence: Sentence) -> str | None:
@@ -30,7 +34,7 @@ def over_shared_tokens(
     spans = [cuts.span(raw.entity(span)) for span in raw.spans]
     words = [raw.text[start:end] for start, end in zip(cuts.starts, cuts.ends, strict=True)]
     excerpt = Excerpt(raw.text, cuts.starts, cuts.ends, spans)
-    predictions = [Prediction(*cuts.span(entity)[:2], *entity[3:]) for entity in found]
+    predictions = [Prediction(*cuts.span(entity), *entity[4:]) for entity in found]
     return replace(sentence, words=words, spans=spans, excerpt=excerpt), predictions
 
 
@@ -38,3 +42,11 @@ def without_types(sentence: Sentence) -> Sentence:
     """Its mentions, for a model to type."""
     spans = [span._replace(label="?") for span in sentence.spans]
     return replace(sentence, spans=spans, tags=(), unsure={})
+
+
+def score_model(
+    inventory: Inventory | None, gold: Sequence[Sentence], predicted: Sequence[Sequence[Prediction]]
+) -> dict[str, Any]:
+    """Entity scores, with those of the taxonomy and, where each token has one label, accuracy."""
+    scores = score_types([s.spans for s in gold], list(map(as_spans, predicted)), inventory)
+    return scores | {"accuracy": scores["recall"]} if gold and gold[0].plain else scores

@@ -57,7 +57,23 @@ class Config:
     )
     prune: float = setting(0.01, "After training, drop state weights up to this size.")
 
-    algorithm: str = setting("lbfgs", "L-BFGS; with `c1` above 0, OWL-QN.", choices=["lbfgs"])
+    taxonomy: str = setting("", "A file of `child TAB parent` lines, or nested YAML.")
+    separator: str = setting("", "Derive a taxonomy from names: with `-`, `a-b` is below `a`.")
+    structure: str = setting(
+        "auto",
+        "`auto` is `tree` with a taxonomy or several types a mention, and otherwise `chain`.",
+        choices=["auto", "chain", "tree"],
+    )
+    tree_c2: float = setting(1.0, "`c2` for the tree CRF that types mentions.")
+    tree_trust: float = setting(
+        0.5, "The weight of the chain's top-level log probability in typing."
+    )
+
+    algorithm: str = setting(
+        "lbfgs",
+        "The optimiser. With `c1` above 0, `lbfgs` is OWL-QN.",
+        choices=["lbfgs", "adagrad", "gd"],
+    )
     c1: float = setting(0.0, "The loss includes `c1` times the sum of absolute weights.")
     c2: float = setting(0.3, "The loss includes `c2` times the sum of squared weights.")
     max_iterations: int = setting(1000, "Stop after this many iterations.", least=1)
@@ -73,6 +89,9 @@ class Config:
     )
     num_memories: int = setting(6, "The steps that L-BFGS remembers.", least=1)
     max_linesearch: int = setting(20, "The most step lengths tried in an iteration.", least=1)
+    learning_rate: float = setting(
+        0.0, "The step. 0 is 0.1 for `adagrad`, and 1 / the commonest feature's count for `gd`."
+    )
     seed: int = setting(0, "Seeds the folds of `cv`.")
 
     def __post_init__(self) -> None:

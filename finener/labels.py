@@ -37,15 +37,17 @@ class Labels:
         self.types = sorted(set(of_names) - (set() if plain else {""}))
         type_numbers = {label: number for number, label in enumerate(self.types)}
         self.type = np.array([type_numbers.get(label, -1) for label in of_names])
-        prefixes = ["S" if plain else name[0] for name in names]
-        self._continues = np.isin(prefixes, ["I", "E"])
-        self._is_open = np.isin(prefixes, ["B", "I"])
+        self.prefixes = np.array(["S" if plain else name[0] for name in names])
+        self._continues = np.isin(self.prefixes, ["I", "E"])
+        self._is_open = np.isin(self.prefixes, ["B", "I"])
 
     @classmethod
     def for_tags(cls, seen: Iterable[str], config: Config, meaning: Meaning = literal) -> "Labels":
         """Those seen; with constraints, all that the seen types need."""
         names = {name for tags in seen for name in tags.split(OR) if name or OR not in tags}
         if config.scheme == "plain":
+            if meaning is not literal:
+                names = {label for name in names for label in meaning(name)}
             return cls(_within_limit(sorted(names)), plain=True)
         tags = {
             name[:2] + label
@@ -67,6 +69,8 @@ class Labels:
         """A mask of the labels that a token's tags (see finener.allowed) stand for."""
         names = tags.split(OR)
         if self.plain:
+            if tags != OR and meaning is not literal:
+                names = [label for name in names for label in meaning(name)]
             names = self.names if tags == OR else names
         else:
             names = [name for name in names if name == OUTSIDE] + [

@@ -1,20 +1,28 @@
 """A trained model, and its parts in the model file."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from finener.allowed import ANY
 from finener.arrays import Array
 from finener.config import Config
 from finener.corpus.schemes import split_tag
 from finener.crf.chain import Chain
 from finener.crf.linear import Layout
+from finener.crf.mentions import ROLES
 from finener.crf.transitions import Transitions
+from finener.crf.typer import Typer
+from finener.errors import InputError, suggest
 from finener.features.index import RESERVED, Attributes
 from finener.features.recipe import Recipe
-from finener.labels import Labels
+from finener.hierarchy.graph import Hierarchy
+from finener.inventory import Inventory
+from finener.labels import Labels, Meaning, literal
 from finener.model_file import Parts, require
+from finener.type_columns import TypeColumns
 
 
 @dataclass(frozen=True)
@@ -26,14 +34,42 @@ class Model:
     training: dict[str, Any]  # What it was trained on, and why that stopped.
     # Sorted hashes of the entities it was trained on. Empty if they are not known.
     mentions: Array = field(default_factory=lambda: np.empty(0, np.uint64))
+    inventory: Inventory | None = None  # If there is a taxonomy or a typer.
+    typer: Typer | None = None
 
     @property
     def config(self) -> Config:
         return self.recipe.config
 
+    @property
+    def types(self) -> list[str]:
+        return self.inventory.types if self.inventory else self.labels.types
+
+    @property
+    def meaning(self) -> Meaning:
+        return chain_meaning(self.inventory, self.typer is not None)
+
+    def check_type(self, label: str) -> None:
+        """Refuse to pin a type that the model cannot give. An empty one is any."""
+        meant = self.inventory.meant_by(label) if self.inventory else literal(label)
+        if label not in ("", ANY, *self.types) and not set(meant) <= set(self.types):
+            raise InputError(
+                f"the model has no label {label!r} to pin. {suggest(label, self.types)}"
+            )
+
+    @cached_property
+    def columns(self) -> TypeColumns:
+        """Those of a tree over the inventory."""
+        assert self.inventory
+        return TypeColumns(self.inventory)
+
+    @cached_property
+    def names_word(self) -> Array:
+        return names_word(self.attributes, self.config)
+
     def parts(self) -> Parts:
         transitions = self.chain.transitions
-        return Parts(
+        parts = Parts(
             {
                 **self.recipe.parts(),
                 "training": self.training,
@@ -48,6 +84,15 @@ class Model:
                 "chain/weights": self.chain.weights,
             }
         )
+        if inventory := self.inventory:
+            parts["taxonomy/names"] = list(inventory.hierarchy.names)
+            parts["taxonomy/edges"] = inventory.hierarchy.edges
+            parts["taxonomy/types"] = inventory.types
+            parts["taxonomy/several"] = inventory.several
+        if typer := self.typer:
+            parts["tree/columns"], parts["tree/weights"] = self.columns.names, typer.weights
+            parts["tree/start"], parts["tree/label"] = typer.layout.start, typer.layout.label
+        return parts
 
     @classmethod
     def from_parts(cls, parts: Parts) -> "Model":
@@ -64,14 +109,52 @@ class Model:
         plain = recipe.config.scheme == "plain"
         require(len(names) > 0 and (plain or all(map(split_tag, names))), "chain/labels")
         n = len(names)
-        label = parts.array("chain/label", np.uint16, (None,), below=n)
-        layout = Layout(parts.starts("chain/start", len(keys), len(label)), label, n)
+        layout = _read_layout(parts, "chain", len(keys), n)
         allowed, weighted = parts.array("chain/moves", np.bool_, (2, n, n))
         require(allowed.any() and (allowed >= weighted).all(), "chain/moves")
         transitions = Transitions(allowed, weighted, *parts.array("chain/ends", np.bool_, (2, n)))
-        weights = parts.array("chain/weights", np.float32, (len(label) + transitions.n_weights,))
+        weights = parts.array(
+            "chain/weights", np.float32, (len(layout.label) + transitions.n_weights,)
+        )
         chain = Chain(layout, transitions, weights)
         training, mentions = parts.mapping("training"), parts.array("mentions", np.uint64, (None,))
-        return cls(
-            recipe, Attributes(keys, values), Labels(names, plain=plain), chain, training, mentions
+        labels, attributes = Labels(names, plain=plain), Attributes(keys, values)
+        inventory = _read_inventory(parts) if "taxonomy/names" in parts else None
+        typer = (
+            _read_typer(parts, inventory, len(keys))
+            if inventory and "tree/start" in parts
+            else None
         )
+        require(not inventory or inventory.used.index.keys() >= set(labels.types), "chain/labels")
+        return cls(recipe, attributes, labels, chain, training, mentions, inventory, typer)
+
+
+def chain_meaning(inventory: Inventory | None, is_tree: bool) -> Meaning:
+    """A tree model's chain knows only the top level."""
+    return literal if not inventory else inventory.tops if is_tree else inventory.meant_by
+
+
+def names_word(attributes: Attributes, config: Config) -> Array:
+    """A mask of the attributes that say which word a token is."""
+    names = [name for name in ("norm", "lower", "word") if name in config.features]
+    mask: Array = attributes.keys[:, 0] == (config.features.index(names[0]) + 1 if names else -1)
+    return mask
+
+
+def _read_layout(parts: Parts, name: str, n_attributes: int, n_labels: int) -> Layout:
+    label = parts.array(f"{name}/label", np.uint16, (None,), below=n_labels)
+    return Layout(parts.starts(f"{name}/start", n_attributes, len(label)), label, n_labels)
+
+
+def _read_inventory(parts: Parts) -> Inventory:
+    edges = parts.array("taxonomy/edges", np.int64, (None, 2))
+    hierarchy = Hierarchy(parts.strings("taxonomy/names"), edges)
+    return Inventory(hierarchy, parts.strings("taxonomy/types"), parts["taxonomy/several"] is True)
+
+
+def _read_typer(parts: Parts, inventory: Inventory, n_attributes: int) -> Typer:
+    columns = TypeColumns(inventory)
+    require(parts["tree/columns"] == columns.names, "tree/columns")
+    layout = _read_layout(parts, "tree", n_attributes * len(ROLES), len(columns.names))
+    weights = parts.array("tree/weights", np.float32, (len(layout.label),))
+    return Typer(layout, weights, columns.tree, columns.possible)

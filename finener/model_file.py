@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from finener import __version__
 from finener.arrays import Array
-from finener.errors import ConfigError, ModelError
+from finener.errors import ConfigError, InputError, ModelError
 from finener.files import PathLike, describe, write_atomically
 
 FORMAT = 1
@@ -94,7 +94,7 @@ def read_parts(path: PathLike, build: Callable[[Parts], Loaded]) -> Loaded:
         raise ModelError(f"{path}: cannot read it: {describe(error)}.") from None
     except (
         zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError,
-        KeyError, TypeError, ValueError, MemoryError, ConfigError,
+        KeyError, TypeError, ValueError, MemoryError, ConfigError, InputError,
     ) as error:  # fmt: skip
         raise ModelError(
             f"{path}: not a finener model, or a damaged one ({describe(error)}). "

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from finener.allowed import OR, pinned_tags
+from finener.allowed import ANY, OR, pinned_tags
 from finener.arrays import Array, Features
 from finener.corpus.documents import Sentence, Span
 from finener.crf.chain import TokenCosts
 from finener.crf.lattice import Lattice
-from finener.errors import InputError
+from finener.crf.mentions import pool
+from finener.errors import ConfigError, InputError, suggest
 from finener.model import Model
+
+LEAST_EVIDENCE = 1e-12  # The chain can tell strongly against a type, but not rule it out.
 
 
 class Prediction(NamedTuple):
@@ -25,6 +29,10 @@ class Prediction(NamedTuple):
     path: tuple[str, ...] = ()  # With a taxonomy: from the top level down to `label`.
     labels: tuple[str, ...] = ()  # With several types a mention: all of them.
 
+    @property
+    def span(self) -> Span:
+        return Span(self.start, self.end, self.label)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
@@ -32,17 +40,22 @@ class Decoding:
 
     confidence: bool = False
     min_confidence: float = 0.0  # Drop less likely entities.
+    back_off: float = 0.0  # Give the deepest type on an entity's path that is this likely.
     recall_bias: float = 0.0  # Taken from the score of O: above 0 finds more, below 0 fewer.
     # What the input's own labels are: nothing, binding, or all the mentions that there are.
     given: Literal["ignore", "pins", "mentions"] = "ignore"
 
+    def __post_init__(self) -> None:
+        if self.given not in (choices := ("ignore", "pins", "mentions")):
+            raise ConfigError(f"given cannot be {self.given!r}. {suggest(self.given, choices)}")
+
     @property
     def needs_probabilities(self) -> bool:
-        return self.confidence or self.min_confidence > 0
+        return self.confidence or self.min_confidence > 0 or self.back_off > 0
 
 
 def by_sentence(
-    starts: Array, first: Array, end: Array, *columns: Iterable[object]
+    starts: Array, first: Array, end: Array, *columns: Iterable[Any]
 ) -> list[list[Prediction]]:
     """Group entities, given by tokens of all the sentences and then their other fields."""
     sentence = starts.searchsorted(first, "right") - 1
@@ -59,24 +72,25 @@ def as_spans(predictions: Iterable[Prediction]) -> list[Span]:
 
 
 class Decoder:
-    """A model's view of some sentences."""
+    """A model's view of some sentences. Tokens are counted through all of them."""
 
     def __init__(
         self, model: Model, sentences: Sequence[Sentence], features: Features, decoding: Decoding
     ) -> None:
+        if decoding.back_off and not model.inventory:
+            raise ConfigError("backing off needs a model that was trained with a taxonomy.")
         self.model, self.sentences, self.features = model, sentences, features
         self.decoding = decoding
         self.lattice = Lattice(model.chain, features, self._costs())
 
     def predictions(self) -> list[list[Prediction]]:
-        labels, starts = self.model.labels, self.features.starts
-        first, end, kind = labels.find_spans(self.lattice.best, starts)
-        types = np.array(labels.types, object)[kind]
-        if not self.decoding.needs_probabilities:
-            return by_sentence(starts, first, end, types)
-        confidence = self.type_probabilities(first, end)[np.arange(len(kind)), kind]
-        kept = confidence >= self.decoding.min_confidence
-        return by_sentence(starts, first[kept], end[kept], types[kept], confidence[kept].tolist())
+        model, starts = self.model, self.features.starts
+        first, end, kind = model.labels.find_spans(self.lattice.best, starts)
+        columns = self._typed(first, end, kind) if model.inventory else self._flat(first, end, kind)
+        grouped = by_sentence(starts, first, end, *columns)
+        if least := self.decoding.min_confidence:
+            return [[one for one in own if (one.confidence or 0) >= least] for own in grouped]
+        return grouped
 
     def type_probabilities(self, first: Array, end: Array) -> Array:
         """(spans, the chain's types): P(the span is exactly one entity, of that type)."""
@@ -85,23 +99,89 @@ class Decoder:
         by_type: Array = by_label @ (labels.type[:, None] == np.arange(len(labels.types)))
         return by_type.clip(0, 1)
 
-    def _costs(self) -> TokenCosts | None:
-        labels, decoding = self.model.labels, self.decoding
-        bias = -decoding.recall_bias * (labels.type < 0)
-        if decoding.given == "ignore":
-            return TokenCosts(np.zeros(len(self.features.word), np.int32), bias[None])
-        rows: dict[str, int] = {}
-        masks, by_token = [np.ones(len(labels), bool)], []
-        for sentence in self.sentences:
-            complete = decoding.given == "mentions"
-            for tags in pinned_tags(sentence, self.model.config.scheme, complete=complete):
-                if tags not in rows:
-                    rows[tags] = len(masks)
-                    masks.append(labels.allowed(tags))
-                    if not masks[-1].any():
-                        raise InputError(
-                            f"{sentence.place}the model has no label {tags.split(OR)[0]!r}. "
-                            f"Its types are {', '.join(labels.types)}."
-                        )
-                by_token.append(rows[tags])
-        return TokenCosts(np.array(by_token, np.int32), np.where(masks, bias, -np.inf))
+    def typer_scores(self, first: Array, end: Array, by_type: Array) -> Array:
+        """(spans, the tree's columns), with the chain's `type_probabilities` and any pins."""
+        model, columns = self.model, self.model.columns
+        assert model.typer
+        scores = model.typer.scores(pool(self.features, first, end, model.names_word))
+        if not columns.inventory.several:
+            evidence = np.log(by_type.clip(LEAST_EVIDENCE))
+            scores[:, columns.numbers(model.labels.types)] += model.config.tree_trust * evidence
+        spans = zip(first.tolist(), end.tolist(), strict=True) if self._pins else ()
+        for row, (start, stop) in enumerate(spans):
+            scores[row, ~columns.of(self._pinned_types(start, stop))] = -np.inf
+        return scores
+
+    def _flat(self, first: Array, end: Array, kind: Array) -> list[Iterable[Any]]:
+        types = np.array(self.model.labels.types, object)[kind]
+        if not self.decoding.needs_probabilities:
+            return [types]
+        return [types, self.type_probabilities(first, end)[np.arange(len(kind)), kind].tolist()]
+
+    def _typed(self, first: Array, end: Array, kind: Array) -> list[Iterable[Any]]:
+        """Each span's label, confidence, path and labels, in a model with a taxonomy."""
+        columns, by_type = self.model.columns, self.type_probabilities(first, end)
+        if self.model.typer:
+            on, marginals, confidence = columns.choose(self.typer_scores(first, end, by_type))
+            is_entity = by_type.sum(axis=1).clip(0, 1)
+            likely, confidence = marginals * is_entity[:, None], confidence * is_entity
+        else:
+            lineages = np.array([columns.of([label]) for label in self.model.labels.types])
+            lineages = lineages.reshape(-1, columns.tree.n_scores)[:, : len(columns.nodes)]
+            on, likely = lineages[kind], by_type @ lineages
+            confidence = by_type[np.arange(len(kind)), kind]
+
+        doubted = confidence < self.decoding.back_off
+        if doubted.any():
+            on[doubted] &= (likely[doubted] >= self.decoding.back_off) | (columns.nodes.depth == 0)
+            confidence[doubted] = np.where(on, likely, 1)[doubted].min(axis=1)
+        deepest = np.where(on, columns.nodes.depth + likely / 2, -1).argmax(axis=1)
+        names, inventory = np.array(columns.nodes.names, object), columns.inventory
+        return [
+            names[deepest],
+            confidence.tolist() if self.decoding.needs_probabilities else [None] * len(on),
+            map(inventory.path, names[deepest]),
+            [tuple(names[own]) if inventory.several else () for own in on],
+        ]
+
+    @cached_property
+    def _pins(self) -> list[str]:
+        """Each token's allowed tags. Empty if nothing is given."""
+        given, scheme = self.decoding.given, self.model.config.scheme
+        sentences = self.sentences if given != "ignore" else []
+        return [
+            tags
+            for sentence in sentences
+            for tags in pinned_tags(sentence, scheme, complete=given == "mentions")
+        ]
+
+    def _pinned_types(self, start: int, end: int) -> set[str]:
+        inventory = self.model.columns.inventory
+        allowed = set(inventory.types)
+        for tags in self._pins[start:end] if not inventory.several else ():
+            labels = list(filter(None, self._types_in(tags))) or [ANY]
+            allowed &= {meant for label in labels for meant in inventory.meant_by(label)}
+        return allowed
+
+    def _costs(self) -> TokenCosts:
+        labels, starts = self.model.labels, self.features.starts
+        bias = -self.decoding.recall_bias * (labels.type < 0)
+        if not self._pins:
+            return TokenCosts(np.zeros(starts[-1], np.int32), bias[None])
+        distinct, firsts, rows = np.unique(np.array(self._pins, object), True, True)
+        masks = [labels.allowed(tags, self.model.meaning) for tags in distinct]
+        for tags, mask, token in zip(distinct, masks, firsts, strict=True):
+            try:
+                for label in self._types_in(tags):
+                    self.model.check_type(label)
+                if not mask.any():
+                    raise InputError(f"the model has no label {tags.split(OR)[0]!r} to pin.")
+            except InputError as error:
+                number = starts.searchsorted(token, "right") - 1
+                place = self.sentences[number].place_of(token - starts[number])
+                raise InputError(f"{place}{error}") from None
+        return TokenCosts(rows, np.where(masks, bias, -np.inf))
+
+    def _types_in(self, tags: str) -> list[str]:
+        """Empty for O."""
+        return [tag if self.model.labels.plain else tag[2:] for tag in tags.split(OR)]

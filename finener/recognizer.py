@@ -3,18 +3,30 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from finener.allowed import ANY
+from finener.alternatives import Alternative, n_best, token_marginals
 from finener.arrays import offsets
-from finener.comparison import over_shared_tokens, raw_text, with_all_spans, without_types
+from finener.comparison import (
+    over_shared_tokens,
+    raw_text,
+    score_model,
+    with_all_spans,
+    without_types,
+)
 from finener.config import Config
+from finener.corpus.alignment import cut_texts, marked_sentences
 from finener.corpus.documents import Document, Entity, Sentence, Span, sentences_of
-from finener.corpus.reading import read_corpus
+from finener.corpus.options import Reading
+from finener.corpus.reading import stream_documents
 from finener.errors import FinenerError
-from finener.evaluate.scores import score
+from finener.evaluate.analysis import Analysis
+from finener.evaluate.mentions import seen_by_model
+from finener.evaluate.passages import passages_of
 from finener.features.extractor import Extractor
 from finener.files import PathLike
 from finener.model import Model
@@ -22,6 +34,7 @@ from finener.model_file import read_parts, write_parts
 from finener.prediction import Decoder, Decoding, Prediction, as_spans
 from finener.text.tokenizer import Tokenizer
 from finener.training.progress import Listener
+from finener.training.runs import Run
 
 # A file, or any mix of files, documents and sentences.
 Corpus: TypeAlias = PathLike | Iterable[PathLike | Document | Sentence]
@@ -31,13 +44,15 @@ CELLS_PER_DECODER = 1 << 22
 
 
 def as_documents(corpus: Corpus, lang: str = "xx") -> list[Document]:
-    documents = []
+    return list(_each_document(corpus, lang))
+
+
+def _each_document(corpus: Corpus, lang: str) -> Iterator[Document]:
     for item in [corpus] if isinstance(corpus, str | os.PathLike) else corpus:
         if isinstance(item, str | os.PathLike):
-            documents += read_corpus(item, lang=lang)
+            yield from stream_documents(item, Reading(lang=lang))
         else:
-            documents.append(item if isinstance(item, Document) else Document([item]))
-    return documents
+            yield item if isinstance(item, Document) else Document([item])
 
 
 class Recognizer:
@@ -54,17 +69,20 @@ class Recognizer:
         *,
         dev: Corpus = (),
         workers: int | None = None,
+        cluster: Any = None,
+        checkpoint: PathLike | None = None,
+        init: "Recognizer | None" = None,
         on_iteration: Listener | None = None,
     ) -> Self:
         """Learn from a corpus. With `dev`, stop early and keep the best weights on it."""
-        from finener.training.trainer import local_trainer  # Tagging does without SciPy.
+        from finener.training.launch import open_trainer  # Tagging does without SciPy.
 
-        config = config or Config()
-        sentences, dev_sentences = (
-            sentences_of(as_documents(c, config.lang)) for c in (corpus, dev)
-        )
-        with local_trainer(sentences, config, workers) as trainer:
-            return cls(trainer.fit(dev=dev_sentences, listener=on_iteration))
+        config = config or (init.config if init else Config())
+        documents, run = _each_document(corpus, config.lang), Run(checkpoint, salvage=True)
+        held_out = sentences_of(as_documents(dev, config.lang))
+        with open_trainer(documents, config, workers, cluster, checkpoint, held_out) as trainer:
+            model = trainer.fit(None, held_out, on_iteration, run, init.model if init else None)
+        return run.deliver(cls(model))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -80,7 +98,7 @@ class Recognizer:
 
     @property
     def types(self) -> list[str]:
-        return self.model.labels.types
+        return self.model.types
 
     def tag(self, text: str, **options: Any) -> list[Entity]:
         """The entities in raw text, by characters. The options are those of `Decoding`."""
@@ -106,6 +124,25 @@ class Recognizer:
         """The texts' sentences, as lists of words."""
         return self._tokenizer(list(texts)).by_sentence()
 
+    def split(
+        self, texts: Sequence[str], marks: Iterable[Iterable[Entity]] | None = None
+    ) -> list[list[Sentence]]:
+        """Each text's sentences, which know their offsets, and have its marks as their spans."""
+        cuts = cut_texts(texts, self._tokenizer)
+        typed = ([m._replace(label=m.label or ANY) for m in own] for own in marks or repeat(()))
+        return [list(own) for own in map(marked_sentences, texts, cuts, typed)]
+
+    def entities(self, sentences: Sequence[Sentence], **options: Any) -> list[list[Entity]]:
+        """`predict` for sentences from `split`, by characters."""
+        return [
+            [
+                Entity(*sentence.excerpt.entity(one.span)[:4], one.confidence, one.path, one.labels)
+                for one in found
+                if sentence.excerpt
+            ]
+            for sentence, found in zip(sentences, self.predict(sentences, **options), strict=True)
+        ]
+
     def predict(self, sentences: Sentences, **options: Any) -> list[list[Prediction]]:
         """The entities in sentences that are already cut into words, by tokens."""
         decoders = self.decoders(sentences, Decoding(**options))
@@ -115,10 +152,27 @@ class Recognizer:
         """`predict`, as plain spans."""
         return list(map(as_spans, self.predict(sentences, **options)))
 
+    def n_best(self, sentences: Sentences, n: int, **options: Any) -> list[list[Alternative]]:
+        """Each sentence's n likeliest analyses, with their probabilities."""
+        decoders = self.decoders(sentences, Decoding(**options))
+        return [found for decoder in decoders for found in n_best(decoder, n)]
+
+    def marginals(self, sentences: Sentences, **options: Any) -> list[list[dict[str, float]]]:
+        """For each token of each sentence, the probability of each BIO tag."""
+        decoders = self.decoders(sentences, Decoding(**options))
+        return [found for decoder in decoders for found in token_marginals(decoder)]
+
     def evaluate(self, corpus: Corpus, **options: Any) -> dict[str, Any]:
-        """The scores that `finener eval --json` prints."""
+        """The scores alone."""
         sentences = sentences_of(as_documents(corpus, self.config.lang))
         return self.score(*self.compare(sentences, **options))
+
+    def analyse(self, corpus: Corpus, **options: Any) -> Analysis:
+        """The scores, with the errors behind them and the calibration of the confidence."""
+        documents = as_documents(corpus, self.config.lang)
+        gold, predicted = self.compare(sentences_of(documents), **options | {"confidence": True})
+        passages, seen = passages_of(documents, gold, predicted), seen_by_model(self.model.mentions)
+        return Analysis(passages, self.score(gold, predicted), seen, self.config.as_dict())
 
     def compare(
         self, sentences: Sequence[Sentence], **options: Any
@@ -147,7 +201,7 @@ class Recognizer:
         self, gold: Sequence[Sentence], predicted: Sequence[Sequence[Prediction]]
     ) -> dict[str, Any]:
         """The scores of what `compare` gives."""
-        return score((sentence.spans for sentence in gold), map(as_spans, predicted))
+        return score_model(self.model.inventory, gold, predicted)
 
     def decoders(self, sentences: Sentences, decoding: Decoding) -> Iterator[Decoder]:
         """The sentences in groups, each small enough to hold a number for each token and label."""

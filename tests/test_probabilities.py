@@ -1,11 +1,13 @@
 """Confidence, runners-up, pins and partial annotation, against enumeration."""
 
 import itertools
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from oracle import paths_by_probability, span_probabilities
+from support import TEST, error_line
 
 from finener import Config, FinenerError, Recognizer, Sentence, Span
 from finener.allowed import OR, gold_tags
@@ -66,8 +68,6 @@ def test_paths_come_in_order_of_probability(small):
 
 
 def test_recall_bias_trades_precision_for_recall(recognizer):
-    from support import TEST
-
     low, high = (recognizer.evaluate(TEST, recall_bias=bias) for bias in (-4, 3))
     assert low["recall"] < high["recall"] and low["precision"] > high["precision"]
 
@@ -129,3 +129,39 @@ def test_plain_labels_are_taken_as_given():
     corpus = [Sentence(words, [Span(n, n + 1, label) for n, label in enumerate(labels)])]
     recognizer = Recognizer.train(corpus, Config(scheme="plain"))
     assert recognizer.tag_sentences([words]) == [corpus[0].spans]
+
+
+def test_two_tokens_of_one_type_have_five_analyses():
+    recognizer = Recognizer.train([Sentence(["a", "b"], [Span(0, 2, "X")]), Sentence(["o"])])
+    (found,) = recognizer.n_best([["o", "b"]], 10)
+    probabilities = [one.probability for one in found]
+    assert len({tuple(one.spans) for one in found}) == len(found) == 5
+    assert probabilities == sorted(probabilities, reverse=True)
+    assert sum(probabilities) == pytest.approx(1, abs=1e-5)
+    ((first, second),) = recognizer.marginals([["o", "b"]])
+    joined = sum(one.probability for one in found if one.spans == [(0, 2, "X")])
+    assert first["I-X"] == 0 and second["I-X"] == pytest.approx(joined, abs=1e-6)
+
+
+def test_tag_writes_confidence_analyses_and_marginals(cli, model):
+    command = "tag", "-m", model, "--confidence"
+    record = json.loads(cli(*command, "--n-best", 2, "--marginals", stdin="Ja. Bei Köln").stdout)
+    (entity,), (_, sentence) = record["entities"], record["sentences"]
+    assert 0.5 < sentence["analyses"][0]["probability"] <= entity.pop("confidence") + 1e-6
+    assert sentence["analyses"][0]["entities"] == [entity]
+    assert next(iter(sentence["tokens"][1]["tags"])) == "B-city"
+    rows = cli(*command, "--from", "conll", stdin="Bei\nKöln\n").stdout.split()
+    assert rows[:5] == ["Bei", "O", "-", "Köln", "B-city"] and 0.5 < float(rows[5]) <= 1
+
+
+def test_pins_from_conll_and_json(cli, model):
+    command = "tag", "-m", model, "--given", "pins", "--from"
+    output = cli(*command, "conll", stdin="bei ?\nKöln B-stop\nund O\nHof ?\n").stdout
+    assert "Köln\tB-stop\tB-stop\n" in output
+    message = error_line(cli(*command, "conll", stdin="a ?\nbei O\nKöln I-stop\n", status=1))
+    assert "<stdin>:3: the tags contradict" in message
+
+    line = '{"text": "A 7 bei Köln", "entities": [{"start": 8, "end": 12, "label": "%s"}]}'
+    record = json.loads(cli(*command, "jsonl", stdin=line % "stop").stdout)
+    assert [entity["label"] for entity in record["entities"]] == ["street", "stop"]
+    assert "Did you mean 'stop'" in error_line(cli(*command, "jsonl", stdin=line % "stp", status=1))

@@ -3,15 +3,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from finener.cli import options
+from finener.cli import options, reporting, running
 from finener.cli.groups import takes
 from finener.cli.reading import reads_corpora
-from finener.cli.settings import Settings, training_settings
+from finener.cli.settings import Settings, decoding_options, training_settings
 from finener.corpus.options import AS_FOUND, Reading
 
 
 @reads_corpora
-@takes(settings=training_settings)
+@takes(settings=training_settings, decoding=decoding_options)
 def cv(
     corpora: options.Corpora,
     k: Annotated[int, Option("--folds", "-k", min=2, metavar="N", help="How many folds.")] = 10,
@@ -20,10 +20,15 @@ def cv(
         Path | None,
         Option(metavar="FILE", help="Save each document's fold and tags as JSON lines."),
     ] = None,
+    examples: reporting.Examples = 0,
+    report: reporting.Report = None,
     dev: options.Dev = None,
     *,
     settings: Settings,
+    decoding: dict[str, Any],
     workers: options.Workers = None,
+    cluster: running.Cluster = None,
+    checkpoint: running.Checkpoint = None,
     log: options.Log = None,
     reading: Reading = AS_FOUND,
 ) -> None:
@@ -32,13 +37,14 @@ def cv(
     Example: finener cv corpus.conll -k 10 --predictions folds.jsonl
     """
     from finener.cli import tables
+    from finener.cli.analysis import explained
     from finener.cli.progress import TrainingDisplay
     from finener.corpus.reading import read_corpus
     from finener.cross_validation import cross_validate
     from finener.files import check_outputs, write_atomically
     from finener.tagging.rendering import as_json_lines
 
-    check_outputs([predictions, log], [*corpora, *(dev or []), *settings.files])
+    check_outputs([predictions, log, report], [*corpora, *(dev or []), *settings.files])
     config = settings.config
     reading = reading._replace(lang=config.lang)
     corpus, held_out = (read_corpus(*paths, reading=reading) for paths in (corpora, dev or []))
@@ -53,14 +59,21 @@ def cv(
             k=k,
             dev=held_out,
             workers=workers,
+            cluster=cluster,
+            checkpoint=checkpoint,
             on_iteration=display,
             on_fold=on_fold,
+            **decoding,
         )
     if predictions:
         with write_atomically(predictions) as file:
             file.write(as_json_lines(result.predictions()))
-    scores = result.scores()
+    analysis = result.analyse()
+    if report:
+        analysis.settings = config.as_dict()
+        analysis.write_report(report, f"{k}-fold cross-validation on {reporting.names(corpora)}")
     if as_json:
-        print(tables.as_json({"k": k} | scores, config))
+        print(tables.as_json({"k": k} | analysis.summary(examples), config))
     else:
-        print(tables.by_fold(scores), tables.by_type(scores), sep="\n\n")
+        scores = tables.by_fold(analysis.scores), tables.by_type(analysis.scores)
+        print(*scores, explained(analysis, examples), sep="\n\n")

@@ -23,16 +23,26 @@ def training_settings(
     lang: options.Lang = None,
     gazetteers: options.Gazetteers = None,
     vectors: options.Vectors = None,
+    taxonomy: Annotated[
+        str | None, Option(metavar="FILE", help="Lines of child TAB parent, or nested YAML.")
+    ] = None,
+    separator: Annotated[
+        str | None, Option(metavar="TEXT", help="Derive the taxonomy from this in type names.")
+    ] = None,
+    structure: Annotated[
+        str | None, Option(metavar="chain|tree", help="[default: tree with a taxonomy, else chain]")
+    ] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="Seeds folds and shuffling. [default: 0]")
     ] = None,
 ) -> Settings:
     from finener.features.sources import source_files
 
-    config = options.load_config(
-        config_file, parameters, gazetteers, algorithm=algorithm, lang=lang, vectors=vectors, seed=seed,
-    )  # fmt: skip
-    return Settings(config, [config_file, *source_files(config.gazetteers, config.vectors)])
+    chosen = {"algorithm": algorithm, "lang": lang, "vectors": vectors, "seed": seed}
+    chosen |= {"taxonomy": taxonomy, "separator": separator, "structure": structure}
+    config = options.load_config(config_file, parameters, gazetteers, **chosen)
+    sources = source_files(config.gazetteers, config.vectors)
+    return Settings(config, [config_file, config.taxonomy, *sources])
 
 
 class Given(StrEnum):
@@ -45,6 +55,9 @@ def decoding_options(
     min_confidence: Annotated[
         float, Option(min=0, max=1, metavar="P", help="Drop entities that are less likely.")
     ] = 0,
+    back_off: Annotated[
+        float, Option(min=0, max=1, metavar="P", help="Give the deepest type that is this likely.")
+    ] = 0,
     recall_bias: Annotated[
         float,
         Option(min=-100, max=100, metavar="X", help="Above 0 finds more entities; below 0, fewer."),
@@ -55,4 +68,9 @@ def decoding_options(
     ] = Given.ignore,
 ) -> dict[str, Any]:
     """Keyword options for the Recognizer's methods."""
-    return {"min_confidence": min_confidence, "recall_bias": recall_bias, "given": given.value}
+    return {
+        "min_confidence": min_confidence,
+        "back_off": back_off,
+        "recall_bias": recall_bias,
+        "given": given.value,
+    }

@@ -9,13 +9,16 @@ from rich.cells import cell_len
 from finener import __version__
 from finener.config import Config
 from finener.evaluate.scores import MEASURES
+from finener.evaluate.wording import percent as percent
 from finener.text.printable import printable
 
 COUNTS = ("gold", "predicted", "correct")
-
-
-def percent(score: float | None) -> str:
-    return "-" if score is None else f"{100 * score:.1f}"
+OTHERS = {
+    "accuracy": "accuracy",
+    "strict_accuracy": "strict accuracy",
+    "loose_macro_f1": "loose macro F1",
+    "loose_micro_f1": "loose micro F1",
+}
 
 
 def table(*sections: Sequence[Sequence[str]]) -> str:
@@ -38,7 +41,7 @@ def by_type(scores: dict[str, Any]) -> str:
         counts = [] if prefix else [f"{of[count]:,}" for count in COUNTS]
         return [name, *(percent(of[prefix + measure]) for measure in MEASURES), *counts]
 
-    return table(
+    shown = table(
         [["type", "precision", "recall", "F1", *COUNTS]],
         [row(name, of) for name, of in scores["per_type"].items()],
         [
@@ -46,7 +49,10 @@ def by_type(scores: dict[str, Any]) -> str:
             row("macro", scores, "macro_"),
             row("token-weighted", scores, "token_weighted_"),
         ],
+        [row(f"level {level['level']}", level) for level in scores.get("levels", [])],
     )
+    others = [f"{name} {percent(scores[key])}" for key, name in OTHERS.items() if key in scores]
+    return "\n\n".join([shown, ", ".join(others)]) if others else shown
 
 
 def by_fold(scores: dict[str, Any]) -> str:

@@ -1,14 +1,17 @@
 import os
 import sys
-from contextlib import closing, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, BadParameter, Exit, Option
 
-from finener.cli import options
+from finener.cli import options, reporting
 from finener.cli.console import say
+from finener.cli.groups import takes
+from finener.cli.settings import decoding_options
 from finener.errors import InputError
 
 
@@ -23,6 +26,7 @@ class Writes(StrEnum):
     jsonl = "jsonl"
     conll = "conll"
     inline = "inline"
+    html = "html"
 
 
 class OnError(StrEnum):
@@ -30,6 +34,7 @@ class OnError(StrEnum):
     skip = "skip"
 
 
+@takes(decoding=decoding_options)
 def tag(
     model: options.ModelToRead,
     files: Annotated[
@@ -48,6 +53,17 @@ def tag(
         Option("--to", help="[default: conll for CoNLL, inline on a terminal, else jsonl]"),
     ] = None,
     text_field: Annotated[str, Option(metavar="NAME", help="The JSON field to tag.")] = "text",
+    confidence: Annotated[
+        bool, Option("--confidence", help="Give each entity's probability.")
+    ] = False,
+    n_best: Annotated[
+        int, Option(min=0, max=1000, metavar="N", help="Add each sentence's N best analyses.")
+    ] = 0,
+    marginals: Annotated[
+        bool, Option("--marginals", help="Add each token's tag probabilities.")
+    ] = False,
+    *,
+    decoding: dict[str, Any],
     on_error: Annotated[OnError, Option(help="What to do at a bad JSON line.")] = OnError.stop,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
@@ -71,16 +87,33 @@ def tag(
     named = [reads.value if reads else format_by_name(path) for path in paths]
     terminal = not output and sys.stdout.isatty()
     default = "conll" if set(named) == {"conll"} else "inline" if terminal else "jsonl"
+    if n_best or marginals:
+        if writes not in (None, Writes.jsonl):
+            raise BadParameter("--n-best and --marginals need --to jsonl.")
+        default = "jsonl"
+    if decoding["given"] != "ignore" and not set(named) <= {"conll", "jsonl"}:
+        raise BadParameter("--given needs input with labels. Add --from conll or --from jsonl.")
     colour = terminal and not os.environ.get("NO_COLOR")
     skips = on_error is OnError.skip
-    formats = Formats("text", str(writes or default), text_field, skips, terminal, colour)
+    formats = Formats(
+        "text",
+        str(writes or default),
+        text_field,
+        skips,
+        terminal,
+        colour,
+        decoding | {"confidence": confidence},
+        n_best,
+        marginals,
+    )
     if not files and not reads and sys.stdin.isatty():
         say("Type some text, then a blank line. Ctrl-D ends.")
 
-    skipped = 0
+    skipped, recognizer = 0, Recognizer.load(model)
     with (
-        closing(StreamTagger(Recognizer.load(model), workers)) as tagger,
+        closing(StreamTagger(recognizer, workers)) as tagger,
         write_atomically(output) if output else nullcontext(sys.stdout) as out,
+        _page(out, recognizer.types, paths) if writes is Writes.html else nullcontext(),
     ):
         for path, name in zip(paths, named, strict=True):
             own = formats._replace(reads=name or "text")
@@ -94,3 +127,9 @@ def tag(
                     raise InputError(tagged.fatal)
     if skipped:
         raise Exit(1)
+
+
+def _page(out: IO[str], types: Sequence[str], paths: list[Path]) -> AbstractContextManager[None]:
+    from finener.tagging.page import Page
+
+    return Page(types).around(out, f"Entities in {reporting.names(paths)}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from finener.cli import options
+from finener.cli import options, running
 from finener.cli.console import say
 from finener.cli.groups import takes
 from finener.cli.reading import reads_corpora
@@ -18,9 +18,14 @@ def train(
     corpora: options.Corpora,
     model: Annotated[Path, Option("--model", "-m", metavar="FILE", help="The model to write.")],
     dev: options.Dev = None,
+    init: Annotated[
+        Path | None, Option(metavar="MODEL", help="Start from this model's weights.")
+    ] = None,
     *,
     settings: Settings,
     workers: options.Workers = None,
+    cluster: running.Cluster = None,
+    checkpoint: running.Checkpoint = None,
     log: options.Log = None,
     reading: Reading = AS_FOUND,
 ) -> None:
@@ -30,17 +35,25 @@ def train(
     """
     began = time.perf_counter()
     from finener.cli.progress import TrainingDisplay
-    from finener.corpus.reading import read_corpus
+    from finener.corpus.reading import read_corpus, stream_documents
     from finener.files import check_outputs
     from finener.recognizer import Recognizer
 
-    check_outputs([model, log], [*corpora, *(dev or []), *settings.files])
+    check_outputs([model, log], [*corpora, *(dev or []), init, *settings.files])
     config = settings.config
     reading = reading._replace(lang=config.lang)
-    corpus, held_out = (read_corpus(*paths, reading=reading) for paths in (corpora, dev or []))
-    with TrainingDisplay(config, log) as display:
+    corpus = (document for path in corpora for document in stream_documents(path, reading))
+    held_out = read_corpus(*dev or [], reading=reading)
+    with running.keeping_what_was_learnt(model), TrainingDisplay(config, log) as display:
         recognizer = Recognizer.train(
-            corpus, config, dev=held_out, workers=workers, on_iteration=display
+            corpus,
+            config,
+            dev=held_out,
+            workers=workers,
+            cluster=cluster,
+            checkpoint=checkpoint,
+            init=Recognizer.load(init) if init else None,
+            on_iteration=display,
         )
         recognizer.save(model)
     facts = recognizer.model.training

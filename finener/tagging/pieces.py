@@ -1,27 +1,38 @@
 """From a piece of input to its output: the whole of a worker's job."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from finener.corpus.annotations import marks_of, read_entities
 from finener.corpus.conll import DOCSTART, Block, ConllLayout
-from finener.corpus.documents import Entity, Sentence, Span
+from finener.corpus.documents import Entity, Excerpt, Sentence
 from finener.corpus.schemes import OUTSIDE, tags_from_spans
 from finener.errors import InputError
 from finener.files import Piece
+from finener.prediction import Prediction
 from finener.recognizer import Recognizer
 from finener.tagging import records, rendering
+from finener.tagging.details import sentence_details
 from finener.tagging.records import Record
 from finener.text.printable import printable
 
 
 class Formats(NamedTuple):
     reads: str  # text, lines, jsonl or conll
-    writes: str  # jsonl, conll or inline
+    writes: str  # jsonl, conll, inline or html
     text_field: str = "text"
     skip_errors: bool = False
     terminal: bool = False
     colour: bool = False
+    decoding: Mapping[str, Any] = {}  # See finener.prediction.Decoding.
+    n_best: int = 0
+    marginals: bool = False
+
+    @property
+    def reads_labels(self) -> bool:
+        return bool(self.decoding.get("given", "ignore") != "ignore")
 
 
 class Tagged(NamedTuple):
@@ -49,6 +60,10 @@ def _tag_raw(recognizer: Recognizer, piece: Piece, formats: Formats) -> Tagged:
         found = list(
             records.lines(piece) if formats.reads == "lines" else records.paragraphs(piece)
         )
+    marks: Sequence[list[Entity]] = [[]] * len(found)
+    if formats.reads_labels:
+        pairs = [_with_marks(record, recognizer) for record in found]
+        found, marks = [record for record, _ in pairs], [own for _, own in pairs]
     errors, fatal = [f"{record.source}: {record.error}" for record in found if record.error], ""
     if errors and not formats.skip_errors:
         found, errors, fatal = (
@@ -56,15 +71,32 @@ def _tag_raw(recognizer: Recognizer, piece: Piece, formats: Formats) -> Tagged:
             [],
             errors[0],
         )
+
     texts = [record.text for record in found]
-    if formats.writes != "conll":
-        return Tagged(_render(found, recognizer.tag_texts(texts), formats), errors, fatal)
-    sentences = recognizer.tokenize(texts)
-    output = [
-        rendering.conll_sentence([words], tags_from_spans(spans, len(words)))
-        for words, spans in zip(sentences, recognizer.tag_sentences(sentences), strict=True)
-    ]
-    return Tagged("".join(output), errors, fatal)
+    if formats.writes == "conll":
+        sentences = [sentence for own in recognizer.split(texts, marks) for sentence in own]
+        predicted = recognizer.predict(sentences, **formats.decoding)
+        columns = ([s.words] for s in sentences)
+        output = "".join(
+            _conll(recognizer, *pair, formats) for pair in zip(columns, predicted, strict=True)
+        )
+    elif formats.reads_labels or formats.n_best or formats.marginals:
+        output = _tag_sentences(recognizer, found, recognizer.split(texts, marks), formats)
+    else:
+        output = _render(
+            recognizer, found, recognizer.tag_texts(texts, **formats.decoding), formats
+        )
+    return Tagged(output, errors, fatal)
+
+
+def _with_marks(record: Record, recognizer: Recognizer) -> tuple[Record, list[Entity]]:
+    try:
+        marks = read_entities(marks_of(record.fields) or [], record.text, labelled=False)
+        for mark in marks:
+            recognizer.model.check_type(mark.label)
+    except (ValueError, InputError) as error:
+        return Record("", record.source, {}, str(error)), []
+    return record, marks
 
 
 def _tag_conll(
@@ -74,40 +106,90 @@ def _tag_conll(
     try:
         for block in layout.blocks(piece):
             if block.columns:
-                sentences.append(layout.sentence(block, piece.path, labelled=False))
+                given = formats.reads_labels
+                sentences.append(
+                    layout.sentence(block, piece.path, labelled=False, keep_tags=given)
+                )
             blocks.append(block)
     except InputError as error:
         fatal = str(error)
-    spans = recognizer.tag_sentences(sentences)
-    if formats.writes == "conll":
-        remaining = iter(spans)
-        output = [_with_tags(block, next(remaining) if block.columns else []) for block in blocks]
-        return Tagged("".join(output), [], fatal)
-    found = [Record(" ".join(s.words), f"{s.path}:{s.line}", {}) for s in sentences]
-    return Tagged(_render(found, list(map(_entities, sentences, spans)), formats), [], fatal)
+    if formats.writes != "conll":
+        sentences = list(map(_as_text, sentences))
+        found = [Record(" ".join(s.words), f"{s.path}:{s.line}", {}) for s in sentences]
+        return Tagged(
+            _tag_sentences(recognizer, found, [[s] for s in sentences], formats), [], fatal
+        )
+    predicted = iter(recognizer.predict(sentences, **formats.decoding))
+    output = [
+        _heading(block, formats)
+        + (_conll(recognizer, block.columns, next(predicted), formats) if block.columns else "\n")
+        for block in blocks
+    ]
+    return Tagged("".join(output), [], fatal)
 
 
-def _with_tags(block: Block, spans: list[Span]) -> str:
-    heading = "".join(
-        "\t".join([*line.split(), OUTSIDE]) + "\n" if line.startswith(DOCSTART) else line + "\n"
+def _heading(block: Block, formats: Formats) -> str:
+    added = [OUTSIDE, "-"] if formats.decoding.get("confidence") else [OUTSIDE]
+    return "".join(
+        "\t".join([*line.split(), *added]) + "\n" if line.startswith(DOCSTART) else line + "\n"
         for line in block.heading
     )
-    if not block.columns:
-        return heading + "\n"
-    tags = tags_from_spans(spans, len(block.columns[0]))
-    return heading + rendering.conll_sentence(block.columns, tags)
 
 
-def _entities(sentence: Sentence, spans: list[Span]) -> list[Entity]:
-    """The spans' places in the words joined by spaces."""
-    words = sentence.words
-    starts = list(accumulate((len(word) + 1 for word in words), initial=0)) if spans else []
-    return [Entity(starts[a], starts[b] - 1, " ".join(words[a:b]), label) for a, b, label in spans]
+def _conll(
+    recognizer: Recognizer,
+    columns: Sequence[Sequence[str]],
+    found: list[Prediction],
+    formats: Formats,
+) -> str:
+    """The columns, then the predicted tags and, if asked for, their entities' confidence."""
+    length = len(columns[0])
+    if recognizer.model.labels.plain:
+        labels = {one.start: one.label for one in found}
+        added = [[labels.get(at, "?") for at in range(length)]]
+    else:
+        added = [tags_from_spans([one.span for one in found], length)]
+    if formats.decoding.get("confidence"):
+        shown = {at: f"{one.confidence:.4f}" for one in found for at in range(one.start, one.end)}
+        added.append([shown.get(at, "-") for at in range(length)])
+    return "\n".join(map("\t".join, zip(*columns, *added, strict=True))) + "\n\n"
 
 
-def _render(found: list[Record], entities: Sequence[list[Entity]], formats: Formats) -> str:
+def _as_text(sentence: Sentence) -> Sentence:
+    """With the words' places when they are joined by spaces."""
+    starts = list(accumulate((len(word) + 1 for word in sentence.words), initial=0))
+    excerpt = Excerpt(" ".join(sentence.words), starts[:-1], [at - 1 for at in starts[1:]], [])
+    lines = sentence.lines or range(sentence.line, sentence.line + len(sentence.words))
+    return replace(sentence, excerpt=excerpt, lines=lines)
+
+
+def _tag_sentences(
+    recognizer: Recognizer, found: list[Record], split: list[list[Sentence]], formats: Formats
+) -> str:
+    """Each record's sentences have excerpts of its text."""
+    sentences = [sentence for own in split for sentence in own]
+    by_sentence = iter(recognizer.entities(sentences, **formats.decoding))
+    entities = [[entity for _ in own for entity in next(by_sentence)] for own in split]
+    if formats.n_best or formats.marginals:
+        details = sentence_details(
+            recognizer, sentences, formats.n_best, formats.marginals, formats.decoding
+        )
+        found = [
+            record._replace(fields=record.fields | {"sentences": [next(details) for _ in own]})
+            for record, own in zip(found, split, strict=True)
+        ]
+    return _render(recognizer, found, entities, formats)
+
+
+def _render(
+    recognizer: Recognizer, found: list[Record], entities: Sequence[list[Entity]], formats: Formats
+) -> str:
     if formats.writes == "jsonl":
         return rendering.as_json_lines(map(rendering.json_record, found, entities))
+    if formats.writes == "html":
+        from finener.tagging.page import Page  # Only pages need Jinja.
+
+        return Page(recognizer.types).records(found, entities)
     gap = "\n" if formats.reads == "text" else ""
     pairs = zip(found, entities, strict=True)
     return "".join([rendering.inline_record(*pair, formats.colour) + gap for pair in pairs])

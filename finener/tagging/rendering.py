@@ -21,12 +21,22 @@ def as_json_lines(objects: Iterable[Any]) -> str:
     return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def json_entity(entity: Entity) -> dict[str, Any]:
+    start, end, text, label, confidence, path, labels = entity
+    fields: dict[str, Any] = {"start": start, "end": end, "text": text, "label": label}
+    if labels:
+        fields["labels"] = labels
+    if path:
+        fields["path"] = path
+    if confidence is not None:
+        fields["confidence"] = round(confidence, 7)
+    return fields
+
+
 def json_record(record: Record, entities: Sequence[Entity]) -> dict[str, Any]:
     if record.error:
         return {"source": record.source, "error": record.error}
-    found = [
-        {"start": a, "end": b, "text": text, "label": label} for a, b, text, label, *_ in entities
-    ]
+    found = list(map(json_entity, entities))
     fields = {**record.fields, "entities": found}
     if "text" in fields and fields["text"] != record.text:  # --text-field named another.
         return {"source": record.source} | fields
@@ -38,8 +48,9 @@ def inline_record(record: Record, entities: Sequence[Entity], colour: bool) -> s
     if record.error:
         return printable(f"[error: {record.source}: {record.error}]") + "\n"
     parts, done = [], 0
-    for start, end, text, label, *_ in entities:
-        shown, name = printable(text), printable(label)
+    for start, end, text, label, confidence, _, labels in entities:
+        shown, name = printable(text), printable(", ".join(labels or [label]))
+        name += "" if confidence is None else f" {confidence:.2f}"
         marked = f"[{shown}|{name}]"
         if colour:
             code = _COLOURS[zlib.crc32(label.encode()) % len(_COLOURS)]
@@ -47,7 +58,3 @@ def inline_record(record: Record, entities: Sequence[Entity], colour: bool) -> s
         parts += [printable(record.text[done:start]), marked]
         done = end
     return "".join([*parts, printable(record.text[done:]), "\n"])
-
-
-def conll_sentence(columns: Sequence[Sequence[str]], tags: Sequence[str]) -> str:
-    return "\n".join(map("\t".join, zip(*columns, tags, strict=True))) + "\n\n"

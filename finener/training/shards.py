@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,14 +11,35 @@ from finener.allowed import gold_tags
 from finener.arrays import Array, Features, ranges
 from finener.corpus.documents import Sentence
 from finener.corpus.schemes import OUTSIDE
-from finener.crf.counts import Counts, count_pairs
-from finener.crf.linear import Layout
-from finener.crf.objective import ChainLoss, Examples
-from finener.crf.transitions import Transitions
 from finener.evaluate.mentions import Mentions
 from finener.features.extractor import Extractor
 from finener.features.index import Attributes
 from finener.features.recipe import Recipe, Survey
+
+Answers: TypeAlias = list[tuple[str, ...]]  # Each is the labels of a mention.
+
+
+class GoldMentions(NamedTuple):
+    first: Array  # Tokens, counted through all the sentences.
+    end: Array
+    answer: Array  # Which of the answers each has.
+    answers: Answers
+
+    @classmethod
+    def of(cls, sentences: Sequence[Sentence], starts: Array) -> "GoldMentions":
+        labels: dict[tuple[int, int], tuple[str, ...]] = {}
+        for at, sentence in zip(starts.tolist(), sentences, strict=False):
+            for start, end, label in sentence.spans:
+                if label not in (before := labels.get((at + start, at + end), ())):
+                    labels[at + start, at + end] = (*before, label)
+        numbers: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
+        answer = np.fromiter(map(numbers.__getitem__, labels.values()), np.int64)
+        first, last = np.array(list(labels), np.int64).reshape(-1, 2).T
+        return cls(first, last, answer, list(numbers))
+
+    def within(self, starts: Array, sentences: Array) -> "GoldMentions":
+        kept = np.isin(starts.searchsorted(self.first, "right") - 1, sentences)
+        return GoldMentions(self.first[kept], self.end[kept], self.answer[kept], self.answers)
 
 
 class Shard(NamedTuple):
@@ -28,20 +49,9 @@ class Shard(NamedTuple):
     attributes: Attributes
     tags: Array  # (tokens,)
     tag_names: list[str]
+    gold: GoldMentions
     mentions: Mentions
     survey: Survey
-
-
-class Selection(NamedTuple):
-    """Which of a shard's sentences to learn from, and which labels each of their tags allows."""
-
-    sentences: Array
-    rows: dict[str, int]  # For each tag, a row of `allowed`.
-    allowed: Array
-
-    def examples(self, shard: Shard) -> Examples:
-        rows = np.array([self.rows.get(name, 0) for name in shard.tag_names], np.int32)
-        return Examples(shard.features, rows[shard.tags], self.allowed, self.sentences)
 
 
 def extract(recipe: Recipe, sentences: Sequence[Sentence]) -> Shard:
@@ -53,9 +63,15 @@ def extract(recipe: Recipe, sentences: Sequence[Sentence]) -> Shard:
         if sentence.spans or sentence.unsure or scheme == "plain":
             names = gold_tags(sentence, scheme)
             tags[start : start + len(names)] = list(map(numbers.__getitem__, names))
-    attributes = extractor.index.attributes()
+    attributes, gold = extractor.index.attributes(), GoldMentions.of(sentences, features.starts)
     return Shard(
-        features, attributes, tags, list(numbers), Mentions.of(sentences), recipe.survey(sentences)
+        features,
+        attributes,
+        tags,
+        list(numbers),
+        gold,
+        Mentions.of(sentences),
+        recipe.survey(sentences),
     )
 
 
@@ -74,17 +90,6 @@ def mentions_used(shard: Shard, sentences: Array) -> Array:
     return shard.mentions.within(sentences)
 
 
-def count_gold(shard: Shard, selection: Selection) -> tuple[Counts, Array]:
-    """How often each attribute has each label, and each label follows each other."""
-    examples, features = selection.examples(shard), shard.features
-    tokens, labels = examples.labelled_tokens()
-    sizes = labels, len(shard.attributes.keys), selection.allowed.shape[1]
-    of_words = count_pairs(features.of_words, features.word[tokens], *sizes)
-    of_tokens = count_pairs(features.of_tokens, tokens, *sizes)
-    counts = Counts(*map(np.concatenate, zip(of_words, of_tokens, strict=True)))
-    return counts, examples.count_moves(examples.tokens(skip_last=1))
-
-
-def build_loss(shard: Shard, plan: tuple[Selection, Layout, Transitions, Array]) -> ChainLoss:
-    selection, layout, transitions, costs = plan
-    return ChainLoss(selection.examples(shard), layout, transitions, costs)
+def answers_used(shard: Shard, sentences: Array) -> Answers:
+    gold = shard.gold.within(shard.features.starts, sentences)
+    return [gold.answers[answer] for answer in np.unique(gold.answer)]

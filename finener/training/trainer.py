@@ -1,76 +1,55 @@
-"""The driver: merges what the shards found, lays out the weights, and optimises them."""
+"""The driver: runs the stages of training, and puts the model together."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise, repeat
-from typing import NamedTuple
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from finener.arrays import Array, offsets
+from finener.allowed import ANY
+from finener.arrays import Array
 from finener.config import Config
-from finener.corpus.documents import Sentence, Span
-from finener.crf.chain import Chain, ScoredTokens
-from finener.crf.counts import choose_weights
-from finener.crf.inference import Inference
-from finener.crf.linear import Layout
-from finener.crf.transitions import Transitions
-from finener.engines import Engine, Shards
-from finener.engines.local import LocalEngine
-from finener.engines.workers import available_cores
+from finener.corpus.documents import Sentence
+from finener.engines import Engine
 from finener.errors import InputError
-from finener.evaluate.scores import entity_f1
 from finener.features.extractor import Extractor
-from finener.features.index import AttributeIndex
 from finener.features.recipe import Recipe
-from finener.labels import Labels
-from finener.model import Model
-from finener.optimize.lbfgs import LBFGS, Objective, precondition
-from finener.prediction import by_sentence
-from finener.text.chunks import check_language
+from finener.hierarchy.graph import Hierarchy
+from finener.hierarchy.taxonomy import read_taxonomy
+from finener.inventory import Inventory, taxonomy_of
+from finener.model import Model, chain_meaning
 from finener.training import shards
-from finener.training.progress import Listener, optimise
-
-TOKENS_PER_WORKER = 10_000  # With fewer, a worker costs more than it saves.
-
-
-class Problem(NamedTuple):
-    """A loss, spread over the shards, and what its weights mean."""
-
-    labels: Labels
-    layout: Layout
-    transitions: Transitions
-    energy: Array  # For each weight, its feature's sum of squares in the gold data.
-    losses: Shards
-    objective: Objective
+from finener.training.chain_stage import ChainStage
+from finener.training.progress import Listener, Outcome, Task, optimise
+from finener.training.runs import Run
+from finener.training.sharded import ShardedCorpus
+from finener.training.typer_stage import TyperStage
+from finener.training.warm_start import WarmStart
+from finener.type_columns import TypeColumns
 
 
 class Trainer:
     """Extracts features once, and can then fit models to any subset of the sentences."""
 
     def __init__(self, parts: Iterable[Sequence[Sentence]], recipe: Recipe, engine: Engine) -> None:
-        self._engine = engine
-        self._shards = engine.place(partial(shards.extract, recipe), parts)
-        index, self._attribute_ids, lengths, surveys = None, [], [], []
-        for attributes, own, survey in engine.collect(self._shards, shards.describe, repeat(None)):
-            index = index or AttributeIndex(attributes.keys.shape[1])
-            self._attribute_ids.append(index.merge(attributes))
-            lengths.append(own)
-            surveys.append(survey)
-        if not index:
-            raise InputError("the corpus has no sentences.")
-        self._recipe = recipe.informed(surveys)
-        self._attributes = index.attributes()
-        self._lengths = np.concatenate(lengths)
-        self._bounds = offsets([len(own) for own in lengths])
+        config, parts = recipe.config, iter(parts)
+        listed = read_taxonomy(config.taxonomy) if config.taxonomy else None
+        first = next(parts, [])
+        if first and first[0].plain and config.scheme != "plain":
+            recipe = replace(recipe, config=replace(config, scheme="plain"))
+        self.corpus = ShardedCorpus(chain([first] if first else [], parts), recipe, engine)
+        self._recipe = self.corpus.recipe
+        self._everything = np.ones(len(self.corpus.lengths), bool)
+        self.inventory = self._whole_inventory(listed)
 
     def with_config(self, config: Config) -> "Trainer":
-        """A trainer on the same shards. The features and the scheme must be the same."""
+        """A trainer on the same shards. The features, scheme and taxonomy must be the same."""
         other = copy(self)
-        other._recipe = replace(self._recipe, config=config)
+        other._recipe = replace(
+            self._recipe, config=replace(config, scheme=self._recipe.config.scheme)
+        )
         return other
 
     def fit(
@@ -78,119 +57,101 @@ class Trainer:
         chosen: Array | None = None,
         dev: Sequence[Sentence] = (),
         listener: Listener | None = None,
+        run: Run | None = None,
+        init: Model | None = None,
     ) -> Model:
         """Learn from the sentences that the mask `chosen` marks, and from nothing else."""
-        config = self._recipe.config
-        chosen = np.ones(len(self._lengths), bool) if chosen is None else chosen
-        problem = self.problem(chosen)
-        start = partial(
-            LBFGS,
-            problem.objective,
-            np.zeros(len(problem.energy), np.float32),
-            precondition(problem.energy, config.c2).astype(np.float32),
-            c1=config.c1,
-            c2=config.c2,
-            memories=config.num_memories,
-            max_tries=config.max_linesearch,
-            threads=self._engine.cores,
-        )
-        outcome = optimise(start, config, listener, self._dev_f1(problem, dev) if dev else None)
-        self._engine.release(problem.losses)
+        corpus, config = self.corpus, self._recipe.config
+        chosen = self._everything if chosen is None else chosen
+        sentences = corpus.by_shard(chosen)
+        answers = self._answers(sentences)
+        inventory = self._inventory_of(answers)
+        is_tree = bool(inventory and config.structure != "chain")
+        meaning = chain_meaning(inventory, is_tree)
+        warm = WarmStart(init, corpus.attributes, config.features) if init else None
+        features = Extractor(self._recipe, corpus.attributes)(dev) if dev else None
 
-        chain = Chain(problem.layout, problem.transitions, outcome.weights).pruned(config.prune)
-        kept = np.union1d(0, np.flatnonzero(chain.layout.sizes))  # The null attribute stays.
-        chain = chain.renumbered(kept)
-        training = {
+        stage = ChainStage(corpus, sentences, config, meaning)
+        score = features and stage.scorer(features, [sentence.spans for sentence in dev])
+        outcome = self._optimise(
+            "chain", stage, config, warm.chain(stage) if warm else None, listener, score, run
+        )
+        found = stage.chain(outcome.weights).pruned(config.prune)
+        training: dict[str, Any] = {
             "sentences": int(chosen.sum()),
-            "tokens": int(self._lengths[chosen].sum()),
-            "weights": len(outcome.weights),
-            "iterations": outcome.iterations,
-            "loss": outcome.loss,
-            "stopped_because": outcome.stopped_because,
+            "tokens": int(corpus.lengths[chosen].sum()),
         }
-        used = self._engine.collect(self._shards, shards.mentions_used, self._by_shard(chosen))
-        mentions = np.unique(np.concatenate(list(used)))
-        attributes = self._attributes.select(kept)
-        return Model(self._recipe, attributes, problem.labels, chain, training, mentions)
+        training |= _facts(outcome)
+        kept, typer = np.union1d(0, np.flatnonzero(found.layout.sizes)), None  # 0 is the null one.
 
-    def problem(self, chosen: Array) -> Problem:
-        config, engine = self._recipe.config, self._engine
-        sentences = self._by_shard(chosen)
-        used = engine.collect(self._shards, shards.tags_used, sentences)
-        tags = sorted({tag for own in used for tag in own})
-        labels = Labels.for_tags(tags, config)
-        rows, allowed = labels.gold_masks(tags)
-        selections = [shards.Selection(own, rows, allowed) for own in sentences]
+        if inventory and is_tree:
+            second = TyperStage(corpus, sentences, config, TypeColumns(inventory), answers)
+            score = features and second.scorer(features, dev)
+            own = replace(config, c2=config.tree_c2)
+            outcome = self._optimise(
+                "tree", second, own, warm.typer(second) if warm else None, listener, score, run
+            )
+            typer = second.typer(outcome.weights).pruned(config.prune)
+            kept = np.union1d(kept, typer.attributes())
+            typer = typer.renumbered(kept)
+            training |= {"tree": _facts(outcome)}
 
-        counts, moves = zip(
-            *engine.collect(self._shards, shards.count_gold, selections), strict=True
-        )
-        gold_moves = np.sum(moves, axis=0)
-        transitions = labels.transitions(config, gold_moves)
-        every_pair = config.feature_possible_states and not config.feature_minfreq
-        layout, energy = choose_weights(
-            (
-                own._replace(attribute=ids[own.attribute])
-                for own, ids in zip(counts, self._attribute_ids, strict=True)
-            ),
-            len(self._attributes.keys),
-            len(labels),
-            config.feature_minfreq,
-            1 if every_pair else config.feature_all_labels_from or np.inf,
-        )
-        energy = np.concatenate([energy, gold_moves[transitions.weighted]], dtype=np.float32)
+        mentions = np.unique(np.concatenate(list(corpus.collect(shards.mentions_used, sentences))))
+        return Model(
+            self._recipe, corpus.attributes.select(kept), stage.labels, found.renumbered(kept),
+            training, mentions, inventory, typer,
+        )  # fmt: skip
 
-        plans, places, costs = [], [], labels.costs(allowed, config.margin)
-        for selection, ids in zip(selections, self._attribute_ids, strict=True):
-            own_layout, own = layout.select(ids)
-            plans.append((selection, own_layout, transitions, costs))
-            places.append(np.r_[own, len(layout.label) : len(energy)].astype(np.uint32))
-        losses = engine.derive(self._shards, shards.build_loss, plans)
-        objective = engine.objective(losses, places, len(energy))
-        return Problem(labels, layout, transitions, energy, losses, objective)
+    def _optimise(
+        self,
+        name: str,
+        stage: ChainStage | TyperStage,
+        config: Config,
+        initial: Array | None,
+        listener: Listener | None,
+        dev_score: Callable[[Array], float] | None,
+        run: Run | None,
+    ) -> Outcome:
+        engine, loss = self.corpus.engine, stage.spread()
+        task = Task(loss.objective, stage.energy, initial, engine.cores)
+        outcome = optimise(task, config, listener, dev_score, run=run, stage=name)
+        engine.release(loss.losses)
+        return outcome
 
-    def _by_shard(self, chosen: Array) -> list[Array]:
-        return [np.flatnonzero(chosen[low:high]) for low, high in pairwise(self._bounds)]
+    def _answers(self, sentences: Sequence[Array]) -> shards.Answers:
+        used = self.corpus.collect(shards.answers_used, sentences)
+        return sorted({answer for own in used for answer in own})
 
-    def _dev_f1(self, problem: Problem, dev: Sequence[Sentence]) -> Callable[[Array], float]:
-        features = Extractor(self._recipe, self._attributes)(dev)
-        chain = Chain(problem.layout, problem.transitions, problem.energy)
-        tokens, table = ScoredTokens(chain.linear, features, slice(None)), chain.table
-        gold = [sentence.spans for sentence in dev]
+    def _inventory_of(self, answers: shards.Answers) -> Inventory | None:
+        """With only the types of these answers. A fold may have none."""
+        types = _types(answers, self.inventory.hierarchy) if self.inventory else []
+        return replace(self.inventory, types=types) if self.inventory and types else None
 
-        def f1(weights: Array) -> float:
-            chain.linear.fill_table(weights, table)
-            inference = Inference(problem.transitions, weights[len(problem.layout.label) :])
-            best = tokens.best_labels(table, weights, inference)
-            first, end, kind = problem.labels.find_spans(best, features.starts)
-            types = np.array(problem.labels.types, object)[kind]
-            return entity_f1(gold, by_sentence(features.starts, first, end, types))
-
-        return f1
-
-
-@contextmanager
-def local_trainer(
-    sentences: Sequence[Sentence], config: Config, workers: int | None = None
-) -> Iterator[Trainer]:
-    """A trainer on this machine, with the sentences shared evenly among its workers."""
-    if not any(sentence.spans for sentence in sentences):
-        where = f"{sentences[0].path}: " if sentences and sentences[0].path else ""
-        raise InputError(f"{where}the corpus has no entity to learn from. Label some, as B-city.")
-    check_language(config.lang)
-    recipe = Recipe.prepare(config)
-    ends = offsets([len(sentence.words) for sentence in sentences])
-    count = min(int(ends[-1]) // TOKENS_PER_WORKER, len(sentences))
-    count = min(count, workers or available_cores()) if count > 1 else 1
-    if count > 1:
-        _warm_up()
-    cuts = sorted({*ends.searchsorted(np.arange(count) * ends[-1] / count), len(sentences)})
-    with LocalEngine(len(cuts) - 1) as engine:
-        yield Trainer((sentences[low:high] for low, high in pairwise(cuts)), recipe, engine)
+    def _whole_inventory(self, listed: Hierarchy | None) -> Inventory | None:
+        """None for a flat chain with no taxonomy."""
+        config = self._recipe.config
+        answers = self._answers(self.corpus.by_shard(self._everything))
+        several = any(len(answer) > 1 for answer in answers)
+        if not (listed or config.separator or several or config.structure == "tree"):
+            return None
+        if several and config.structure == "chain":
+            raise InputError(
+                "some mentions have several types, and a chain gives one. Use --structure tree."
+            )
+        named = {label.removesuffix(ANY) for answer in answers for label in answer} - {""}
+        if not named:
+            raise InputError("the corpus names no entity type. Label some entities, as B-city.")
+        hierarchy = taxonomy_of(named, listed, config.separator)
+        return Inventory(hierarchy, _types(answers, hierarchy), several)
 
 
-def _warm_up() -> None:
-    """Compile or load every kernel here, so that the workers do not each do it."""
-    tiny = Recipe(Config(max_iterations=2))
-    with LocalEngine() as engine:
-        Trainer([[Sentence(["a", "b"], [Span(0, 1, "x")])]], tiny, engine).fit()
+def _types(answers: shards.Answers, hierarchy: Hierarchy) -> list[str]:
+    """The exact labels, and the coarse ones that have none of those at or below them."""
+    labels = {label for answer in answers for label in answer} - {ANY}
+    exact = {label for label in labels if not label.endswith(ANY)}
+    covered = set(hierarchy.restricted(exact).names) if exact else set()
+    return sorted(exact | {label[:-1] for label in labels - exact} - covered)
+
+
+def _facts(outcome: Outcome) -> dict[str, Any]:
+    return outcome._asdict() | {"weights": len(outcome.weights)}

@@ -1,0 +1,103 @@
+"""The first stage of training: the chain."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from finener.arrays import Array, Features
+from finener.config import Config
+from finener.corpus.documents import Span
+from finener.crf.chain import Chain, ScoredTokens
+from finener.crf.counts import Counts, count_pairs
+from finener.crf.inference import Inference
+from finener.crf.linear import Layout
+from finener.crf.objective import ChainLoss, Examples
+from finener.crf.transitions import Transitions
+from finener.evaluate.scores import entity_f1
+from finener.labels import Labels, Meaning, literal
+from finener.prediction import by_sentence
+from finener.training.sharded import ShardedCorpus, SpreadLoss, lay_out
+from finener.training.shards import Shard, tags_used
+
+
+class Selection(NamedTuple):
+    """Which of a shard's sentences to learn from, and which labels each of their tags allows."""
+
+    sentences: Array
+    rows: dict[str, int]  # For each tag, a row of `allowed`.
+    allowed: Array
+
+    def examples(self, shard: Shard) -> Examples:
+        rows = np.array([self.rows.get(name, 0) for name in shard.tag_names], np.int32)
+        return Examples(shard.features, rows[shard.tags], self.allowed, self.sentences)
+
+
+class ChainStage:
+    """The labels and the weights of a chain for some sentences of each shard."""
+
+    def __init__(
+        self,
+        corpus: ShardedCorpus,
+        sentences: Sequence[Array],
+        config: Config,
+        meaning: Meaning = literal,
+    ) -> None:
+        self.corpus, self._meaning = corpus, meaning
+        tags = sorted({tag for own in corpus.collect(tags_used, sentences) for tag in own})
+        self.labels = Labels.for_tags(tags, config, meaning)
+        rows, allowed = self.labels.gold_masks(tags, meaning)
+        self.selections = [Selection(own, rows, allowed) for own in sentences]
+        self.costs = self.labels.costs(allowed, config.margin)
+
+        counts, moves = zip(*corpus.collect(_count_gold, self.selections), strict=True)
+        gold_moves = np.sum(moves, axis=0)
+        self.transitions = self.labels.transitions(config, gold_moves)
+        shape = len(corpus.attributes.keys), len(self.labels)
+        self.layout, energy = lay_out(counts, corpus.attribute_ids, shape, config)
+        # For each weight, its feature's sum of squares in the gold data.
+        self.energy = np.concatenate(
+            [energy, gold_moves[self.transitions.weighted]], dtype=np.float32
+        )
+
+    def spread(self) -> SpreadLoss:
+        plans = [(own, self.transitions, self.costs) for own in self.selections]
+        ids = self.corpus.attribute_ids
+        return self.corpus.spread(_build_loss, plans, ids, self.layout, len(self.energy))
+
+    def chain(self, weights: Array) -> Chain:
+        return Chain(self.layout, self.transitions, weights)
+
+    def scorer(self, dev: Features, spans: Sequence[Sequence[Span]]) -> Callable[[Array], float]:
+        """From weights to their F1 on these sentences, in the chain's own types."""
+        chain = self.chain(np.zeros_like(self.energy))
+        tokens, table = ScoredTokens(chain.linear, dev, slice(None)), chain.table
+        gold = [[(a, b, self._meaning(label)[0]) for a, b, label in own] for own in spans]
+
+        def f1(weights: Array) -> float:
+            chain.linear.fill_table(weights, table)
+            inference = Inference(self.transitions, self.chain(weights).transition_weights)
+            best = tokens.best_labels(table, weights, inference)
+            first, end, kind = self.labels.find_spans(best, dev.starts)
+            types = np.array(self.labels.types, object)[kind]
+            return entity_f1(gold, by_sentence(dev.starts, first, end, types))
+
+        return f1
+
+
+def _count_gold(shard: Shard, selection: Selection) -> tuple[Counts, Array]:
+    """How often each attribute has each label, and each label follows each other."""
+    examples, features = selection.examples(shard), shard.features
+    tokens, labels = examples.labelled_tokens()
+    sizes = labels, len(shard.attributes.keys), selection.allowed.shape[1]
+    of_words = count_pairs(features.of_words, features.word[tokens], *sizes)
+    of_tokens = count_pairs(features.of_tokens, tokens, *sizes)
+    counts = Counts(*map(np.concatenate, zip(of_words, of_tokens, strict=True)))
+    return counts, examples.count_moves(examples.tokens(skip_last=1))
+
+
+def _build_loss(
+    shard: Shard, plan: tuple[tuple[Selection, Transitions, Array], Layout]
+) -> ChainLoss:
+    (selection, transitions, costs), layout = plan
+    return ChainLoss(selection.examples(shard), layout, transitions, costs)

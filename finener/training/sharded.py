@@ -1,0 +1,92 @@
+"""The driver's view of a corpus whose features live on the shards."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import pairwise, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from finener.arrays import Array, offsets
+from finener.config import Config
+from finener.corpus.documents import Sentence
+from finener.crf.counts import Counts, choose_weights
+from finener.crf.linear import Layout
+from finener.engines import Engine, Result, Shards
+from finener.errors import InputError
+from finener.features.index import AttributeIndex
+from finener.features.recipe import Recipe
+from finener.optimize import Objective
+from finener.training import shards
+
+
+class SpreadLoss(NamedTuple):
+    losses: Shards
+    objective: Objective
+
+
+class ShardedCorpus:
+    """Extracts features once, and numbers the shards' attributes in common."""
+
+    def __init__(self, parts: Iterable[Sequence[Sentence]], recipe: Recipe, engine: Engine) -> None:
+        self.engine = engine
+        self.shards = engine.place(partial(shards.extract, recipe), parts)
+        self.attribute_ids: list[Array] = []  # For each shard, the common id of each of its own.
+        index, lengths, surveys = None, [], []
+        for attributes, own, survey in self.collect(shards.describe, repeat(None)):
+            index = index or AttributeIndex(attributes.keys.shape[1])
+            self.attribute_ids.append(index.merge(attributes))
+            lengths.append(own)
+            surveys.append(survey)
+        if not index:
+            raise InputError("the corpus has no sentences.")
+        self.recipe = recipe.informed(surveys)
+        self.attributes = index.attributes()
+        self.lengths = np.concatenate(lengths)
+        self._bounds = offsets([len(own) for own in lengths])
+
+    def by_shard(self, chosen: Array) -> list[Array]:
+        """Each shard's numbers for the sentences that a mask over the corpus marks."""
+        return [np.flatnonzero(chosen[low:high]) for low, high in pairwise(self._bounds)]
+
+    def collect(
+        self, function: Callable[[Any, Any], Result], arguments: Iterable[Any]
+    ) -> Iterable[Result]:
+        return self.engine.collect(self.shards, function, arguments)
+
+    def spread(
+        self,
+        build: Callable[[Any, Any], Objective],
+        plans: Iterable[Any],
+        ids: Sequence[Array],
+        layout: Layout,
+        n_weights: int,
+    ) -> SpreadLoss:
+        """Sum build(shard, (plan, the layout of its ids)). All share the weights past `layout`."""
+        arguments, places = [], []
+        for plan, own_ids in zip(plans, ids, strict=False):
+            own_layout, own = layout.select(own_ids)
+            arguments.append((plan, own_layout))
+            places.append(np.r_[own, len(layout.label) : n_weights].astype(np.uint32))
+        losses = self.engine.derive(self.shards, build, arguments)
+        return SpreadLoss(losses, self.engine.objective(losses, places, n_weights))
+
+
+def lay_out(
+    counts: Iterable[Counts],
+    ids: Sequence[Array],
+    shape: tuple[int, int],
+    config: Config,
+    scale: float = 1,
+) -> tuple[Layout, Array]:
+    """The weights, and their energies, for the shards' counts of (attributes, labels).
+
+    `scale` multiplies the count from which an attribute is weighed with every label.
+    """
+    every_pair = config.feature_possible_states and not config.feature_minfreq
+    return choose_weights(
+        (c._replace(attribute=own[c.attribute]) for c, own in zip(counts, ids, strict=True)),
+        *shape,
+        config.feature_minfreq,
+        1 if every_pair else scale * config.feature_all_labels_from or np.inf,
+    )

@@ -1,0 +1,96 @@
+"""The second stage of training a tree model: the tree CRF that types mentions."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from finener.arrays import Array, Features, Rows
+from finener.config import Config
+from finener.corpus.documents import Sentence
+from finener.crf.counts import Counts, count_pairs
+from finener.crf.linear import Layout
+from finener.crf.mentions import ROLES, pool, with_roles
+from finener.crf.typer import Targets, Typer, TyperLoss
+from finener.hierarchy.type_tree import TypeTree
+from finener.model import names_word
+from finener.training.sharded import ShardedCorpus, SpreadLoss, lay_out
+from finener.training.shards import Answers, GoldMentions, Shard
+from finener.type_columns import TypeColumns
+
+
+class Plan(NamedTuple):
+    """Which of a shard's sentences to learn from, and what their mentions' labels mean."""
+
+    sentences: Array
+    rows: dict[tuple[str, ...], int]  # For each answer, a row of the targets.
+    targets: Targets
+    tree: TypeTree
+    possible: Array
+    config: Config
+
+    def examples(self, shard: Shard) -> tuple[Rows, Array]:
+        gold = shard.gold.within(shard.features.starts, self.sentences)
+        rows = np.array([self.rows.get(answer, -1) for answer in gold.answers], int)[gold.answer]
+        naming = names_word(shard.attributes, self.config)
+        known = rows >= 0
+        return pool(shard.features, gold.first[known], gold.end[known], naming), rows[known]
+
+
+class TyperStage:
+    """The weights of a typer for some sentences of each shard."""
+
+    def __init__(
+        self,
+        corpus: ShardedCorpus,
+        sentences: Sequence[Array],
+        config: Config,
+        columns: TypeColumns,
+        answers: Answers,
+    ) -> None:
+        self._corpus, self._config, self.columns = corpus, config, columns
+        known = [answer for answer in answers if answer != ("?",)]
+        rows, targets = {answer: row for row, answer in enumerate(known)}, columns.targets(known)
+        self._plans = [
+            Plan(own, rows, targets, columns.tree, columns.possible, config) for own in sentences
+        ]
+        self._ids = list(map(with_roles, corpus.attribute_ids))
+        shape = len(corpus.attributes.keys) * len(ROLES), columns.tree.n_scores
+        # Each mention is counted once for each column that is on.
+        scale = targets.on.sum(axis=1).mean() * max(1, shape[1] / 50)
+        counts = corpus.collect(_count_gold, self._plans)
+        self.layout, self.energy = lay_out(counts, self._ids, shape, config, scale)
+
+    def spread(self) -> SpreadLoss:
+        return self._corpus.spread(
+            _build_loss, self._plans, self._ids, self.layout, len(self.energy)
+        )
+
+    def typer(self, weights: Array) -> Typer:
+        return Typer(self.layout, weights, self.columns.tree, self.columns.possible)
+
+    def scorer(self, dev: Features, sentences: Sequence[Sentence]) -> Callable[[Array], float]:
+        """From weights to the share of these sentences' mentions that they type exactly."""
+        gold = GoldMentions.of(sentences, dev.starts)
+        wanted = self.columns.targets(gold.answers).on[gold.answer]
+        naming = names_word(self._corpus.attributes, self._config)
+        mentions = pool(dev, gold.first, gold.end, naming)
+
+        def accuracy(weights: Array) -> float:
+            best = self.columns.tree.best(self.typer(weights).scores(mentions))
+            return float((best == wanted).all(axis=1).sum() / max(len(best), 1))
+
+        return accuracy
+
+
+def _count_gold(shard: Shard, plan: Plan) -> Counts:
+    mentions, gold = plan.examples(shard)
+    on = Rows.from_mask(plan.targets.on).gather(gold)
+    items = np.repeat(np.arange(len(gold)), np.diff(on.start))
+    n_attributes = len(shard.attributes.keys) * len(ROLES)
+    return count_pairs(mentions, items, on.ids, n_attributes, plan.tree.n_scores)
+
+
+def _build_loss(shard: Shard, planned: tuple[Plan, Layout]) -> TyperLoss:
+    plan, layout = planned
+    return TyperLoss(*plan.examples(shard), plan.targets, layout, plan.tree, plan.possible)

@@ -1,0 +1,66 @@
+"""Starting weights from another model. Whatever has the same name carries over."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from finener.arrays import Array
+from finener.crf.linear import Layout
+from finener.crf.mentions import with_roles
+from finener.features.index import AttributeIndex, Attributes
+from finener.model import Model
+from finener.training.chain_stage import ChainStage
+from finener.training.typer_stage import TyperStage
+
+
+class WarmStart:
+    def __init__(self, old: Model, attributes: Attributes, templates: Sequence[str]) -> None:
+        self._old, self._attributes, self._templates = old, attributes, templates
+
+    def chain(self, stage: ChainStage) -> Array:
+        old, n_labels = self._old.chain, len(stage.labels)
+        labels = _positions(self._old.labels.names, stage.labels.names)
+        states = _carry(old.layout, old.state_weights, self._ids, labels, stage.layout)
+        moves = np.zeros((n_labels + 1, n_labels + 1), np.float32)  # The last is for the lost ones.
+        moves[np.ix_(labels, labels)] = np.where(old.transitions.weighted, old.inference.matrix, 0)
+        return np.concatenate([states, moves[:-1, :-1][stage.transitions.weighted]])
+
+    def typer(self, stage: TyperStage) -> Array | None:
+        old = self._old.typer
+        if not old:
+            return None
+        columns = _positions(self._old.columns.names, stage.columns.names)
+        return _carry(old.layout, old.weights, with_roles(self._ids), columns, stage.layout)
+
+    @cached_property
+    def _ids(self) -> Array:
+        """The new id of each old attribute; the null one if it has none."""
+        old, width = self._old.attributes, self._attributes.keys.shape[1]
+        keys = np.zeros((len(old.keys), width), np.int32)
+        keys[:, : old.keys.shape[1]] = old.keys[:, :width]
+        templates = np.r_[0, 1 + _positions(self._old.config.features, self._templates)]
+        keys[:, 0] = templates[keys[:, 0]]
+        return AttributeIndex.of(self._attributes).merge(old._replace(keys=keys), add=False)
+
+
+def _positions(old: Sequence[str], new: Sequence[str]) -> Array:
+    """Where each old name is among the new ones, or -1."""
+    positions = {name: position for position, name in enumerate(new)}
+    return np.array([positions.get(name, -1) for name in old], np.int64)
+
+
+def _carry(old: Layout, weights: Array, attributes: Array, labels: Array, new: Layout) -> Array:
+    def codes(layout: Layout, attribute: Array, label: Array) -> Array:
+        pairs: Array = (
+            np.repeat(attribute.astype(np.int64), layout.sizes) * (new.n_labels + 1) + label
+        )
+        return pairs
+
+    wanted = codes(new, np.arange(len(new.sizes)), new.label)  # They rise.
+    offered = codes(old, attributes, labels[old.label])
+    places = wanted.searchsorted(offered)
+    found = np.append(wanted, -2)[places] == offered
+    carried = np.zeros(len(wanted), np.float32)
+    carried[places[found]] = weights[found]
+    return carried
