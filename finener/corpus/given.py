@@ -66,9 +66,9 @@ class GivenSentence(Sentence):
     given: Given = field(kw_only=True)
 
 
-def add_spans(sentences: Sequence[Sentence]) -> None:
+def add_spans(sentences: Sequence[Sentence], *, plain: bool = False) -> None:
     """The entities that their tags spell, if all are like B-city; else each token's label."""
-    plain = not all(map(split_tag, {tag for sentence in sentences for tag in sentence.tags}))
+    plain |= not all(map(split_tag, {tag for sentence in sentences for tag in sentence.tags}))
     for sentence in sentences:
         sentence.plain = plain
         if plain:

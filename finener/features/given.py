@@ -61,6 +61,14 @@ class GivenExtractor:
         return Features(offsets(lengths), word, no_word, Rows(offsets(given.sizes), ids, values))
 
 
+def require_words(sentences: Sequence[Sentence]) -> None:
+    if sentences and isinstance(sentences[0], GivenSentence):
+        raise InputError(
+            f"{sentences[0].place}these are ready-made attributes, and the model takes words. "
+            "Give it words, or train one with --from crfsuite and no `features` setting."
+        )
+
+
 def _keys(names: bytes, count: int) -> Array:
     keys = np.empty((count, 4), np.int32)
     fingerprint(np.frombuffer(names, np.uint8), keys)
