@@ -8,16 +8,17 @@ import re
 import sys
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias, cast
 
 from finener.errors import FinenerError, InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STDIN = "-"
+MAX_RECORD = 200_000_000  # Characters in a line, a paragraph or a sentence of columns.
 NEWLINE = r"(?:\r\n|\r(?!\n)|\n)"
 LINE_END = re.compile(NEWLINE)
 BLANK_LINE = re.compile(rf"{NEWLINE}[ \t]*{NEWLINE}")
@@ -49,9 +50,11 @@ def display_name(path: PathLike) -> str:
     return "<stdin>" if os.fspath(path) == STDIN else os.fspath(path)
 
 
-def cut_pieces(texts: Iterable[str], path: PathLike, boundary: re.Pattern[str]) -> Iterator[Piece]:
+def cut_pieces(
+    texts: Iterable[str], path: PathLike, boundary: re.Pattern[str], limit: int = MAX_RECORD
+) -> Iterator[Piece]:
     """A file's text in pieces that end at a boundary. Never waits when it has a whole record."""
-    name, line = display_name(path), 1
+    name, line, size = display_name(path), 1, 0
     up_to_last_boundary = re.compile(f"(?s:.*){boundary.pattern}")
     held: list[str] = []  # The start of a record that has not ended yet.
     for text in filter(None, texts):
@@ -61,9 +64,14 @@ def cut_pieces(texts: Iterable[str], path: PathLike, boundary: re.Pattern[str]) 
             cut = found.end() - len(lead)
             whole = "".join([*held, text[:cut]])
             yield Piece(whole, name, line)
-            held, line = [text[cut:]], line + count_lines(whole)
+            held, line, size = [text[cut:]], line + count_lines(whole), len(text) - cut
         else:
             held.append(text)
+            if (size := size + len(text)) > limit:
+                end = "line end" if boundary is LINE_END else "blank line"
+                raise InputError(
+                    f"{name}:{line}: no {end} in {limit:,} characters, the limit. Add some."
+                )
     if rest := "".join(held):
         yield Piece(rest, name, line)
 
@@ -72,35 +80,58 @@ def read_text(path: PathLike, encoding: str = "utf-8") -> str:
     return "".join(read_available(path, encoding))
 
 
+def read_bytes(path: PathLike) -> bytes:
+    with _opened(path) as read:
+        return b"".join(iter(lambda: read(1 << 20), b""))
+
+
 def read_available(path: PathLike, encoding: str, size: int = 1 << 20) -> Iterator[str]:
     """Whatever text each read brings, without a byte-order mark. No CRLF is cut in two."""
     name, line = display_name(path), 1
     mend = "Save it as UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16."
-    try:
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), False)
-        with ExitStack() as stack:
-            file: Any = sys.stdin.buffer
-            if os.fspath(path) != STDIN:
-                opener = gzip.open if name.endswith(".gz") else open
-                file = stack.enter_context(opener(path, "rb"))
-            while True:
-                data = file.read1(size)
+    decoder, is_start = _decoder(encoding), True
+    with _opened(path) as read:
+        while True:
+            data, fault = read(size), ""
+            try:
                 text = decoder.decode(data, final=not data)
-                if (at := text.find("\0")) >= 0:
-                    yield text[:at]
-                    line += count_lines(text[:at])
-                    raise InputError(f"{name}:{line}: a NUL byte, so not {encoding} text. {mend}")
-                yield text
-                line += count_lines(text)
-                if not data:
-                    return
-    except UnicodeDecodeError as error:
-        yield (before := error.object[: error.start].decode(error.encoding, "replace"))
-        line += count_lines(before)
-        raise InputError(f"{name}:{line}: not {encoding} text. {mend}") from None
-    except LookupError:
+            except UnicodeDecodeError as error:
+                text = error.object[: error.start].decode(encoding, "replace")
+                fault = f"not {encoding} text"
+            if is_start and text:
+                text, is_start = text.removeprefix("\ufeff"), False
+            if (at := text.find("\0")) >= 0:
+                text, fault = text[:at], f"a NUL byte, so not {encoding} text"
+            line += count_lines(text)
+            yield text
+            if fault:
+                raise InputError(f"{name}:{line}: {fault}. {mend}")
+            if not data:
+                return
+
+
+def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
+    try:
+        "a".encode(encoding)  # Also refuses the codecs that are not for text.
+    except (LookupError, ValueError):
         raise InputError(f"unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
+    return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), False)
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Callable[[int], bytes]]:
+    """A function that returns up to so many bytes, and on a pipe only those that are there."""
+    name = display_name(path)
+    try:
+        with (
+            nullcontext(sys.stdin.buffer)
+            if os.fspath(path) == STDIN
+            else Path(path).open("rb") as file
+        ):
+            if isinstance(file, io.BufferedReader) and file.peek(2)[:2] == b"\x1f\x8b":
+                yield gzip.GzipFile(fileobj=file).read
+            else:
+                yield cast(io.BufferedIOBase, file).read1
     except FileNotFoundError:
         raise InputError(f"{name}: no such file. Check the path.") from None
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
@@ -139,7 +170,10 @@ def _is_stream(path: Path) -> bool:
 
 @contextmanager
 def write_atomically(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
-    """A file that replaces `path` once the block has ended well. Text is UTF-8, with LF."""
+    """A file that replaces `path` once the block has ended well.
+
+    Text is UTF-8 with LF, and is compressed if the name ends in `.gz`.
+    """
     options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     if _is_stream(Path(path)):  # Such as /dev/null, which must not be replaced.
         with Path(path).open(mode, **options) as file:
@@ -148,10 +182,16 @@ def write_atomically(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
     target = Path(path).resolve()
     draft = target.with_name(f".finener-{uuid.uuid4().hex[:8]}.tmp")
     try:
-        with draft.open(mode, **options) as file:
+        with cast(Any, draft.open(mode, **options)) as file:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
-            yield file
+            if "b" in mode or target.suffix != ".gz":
+                yield file
+            else:
+                with io.TextIOWrapper(
+                    gzip.GzipFile("", "wb", 6, file.buffer, 0), **options
+                ) as text:
+                    yield text
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

@@ -52,7 +52,7 @@ def test_documents_are_marked_or_else_sentences(write):
 def test_other_encodings_need_the_option(cli, write, encoding, tmp_path):
     path = write("in O\nKöln B-LOC\nSüd I-LOC\n\nja O\n".encode(encoding))
     message = error_line(cli("train", path, "-m", tmp_path / "m", status=1))
-    assert f"{path}:{1 if encoding == 'utf-16' else 2}: " in message and "--encoding" in message
+    assert f"{path}:{2 if encoding == 'cp1252' else 1}: " in message and "--encoding" in message
     assert contents(path, encoding=encoding) == CLEAN
 
 

@@ -3,9 +3,8 @@
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from finener.corpus.documents import Entity, Excerpt, Sentence, Span
 
@@ -83,44 +82,6 @@ def longest(spans: Sequence[Span]) -> list[Span]:
             taken[start:end] = b"\1" * (end - start)
             kept.add((start, end))
     return [span for span in spans if span[:2] in kept]
-
-
-class Tagger(Protocol):
-    def tag_texts(self, texts: Iterable[str]) -> Sequence[Sequence[Entity]]: ...
-    def tag_sentences(self, sentences: Iterable[Sentence]) -> list[list[Span]]: ...
-
-
-def gold_and_predicted(
-    sentences: Sequence[Sentence], tagger: Tagger
-) -> tuple[list[Sentence], list[list[Span]]]:
-    """Each sentence with all its original entities, and the tagger's spans over the same tokens.
-
-    Raw text is tagged afresh, as its tokens were split with the answers in view. Two spans
-    are then equal exactly if their character offsets and types are.
-    """
-    excerpts = [s.excerpt if s.excerpt and not s.excerpt.tokens_given else None for s in sentences]
-    texts = [raw.text[raw.starts[0] : raw.ends[-1]] for raw in excerpts if raw]
-    in_texts = iter(tagger.tag_texts(texts) if texts else [])
-    given = [sentence for sentence, raw in zip(sentences, excerpts, strict=True) if not raw]
-    in_tokens = iter(tagger.tag_sentences(given))
-    gold, predicted = [], []
-    for sentence, raw in zip(sentences, excerpts, strict=True):
-        if raw:
-            at = raw.starts[0]
-            found = [
-                Entity(at + entity.start, at + entity.end, entity.text, label)
-                for entity in next(in_texts)
-                for label in entity.labels or [entity.label]
-            ]
-            cuts = Cuts(raw.starts, raw.ends, []).fitted(found)
-            spans = [cuts.span(raw.entity(span)) for span in raw.spans]
-            raw = Excerpt(raw.text, cuts.starts, cuts.ends, spans)
-            sentence = replace(sentence, words=_words(raw), spans=spans, excerpt=raw)
-        elif sentence.excerpt:
-            sentence = replace(sentence, spans=sentence.excerpt.spans)
-        gold.append(sentence)
-        predicted.append(list(map(cuts.span, found)) if raw else next(in_tokens))
-    return gold, predicted
 
 
 def _words(excerpt: Excerpt) -> list[str]:

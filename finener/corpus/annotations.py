@@ -5,6 +5,7 @@ from typing import Any
 
 from finener.corpus.documents import Entity
 from finener.corpus.json_objects import Fields
+from finener.corpus.schemes import type_name
 
 ENTITY_FIELDS = ("entities", "spans", "ents", "label", "labels", "annotations")
 
@@ -67,7 +68,7 @@ def _entities(mark: Any, text: str, labelled: bool) -> Iterator[Entity]:
                 f"the entity at {start}-{end} has no type's name. "
                 'Write one line of text, such as "label": "city".'
             )
-        yield Entity(start, end, held, label.strip())
+        yield Entity(start, end, held, type_name(label.strip()))
 
 
 def _finished(annotations: list[Any]) -> list[Any]:

@@ -2,56 +2,70 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from finener.corpus.documents import Sentence
+from finener.corpus.schemes import OUTSIDE
 from finener.corpus.tags import PREFIXED, is_tag, read_tags, with_prefixes
 from finener.errors import InputError
-from finener.files import LINE_END, Piece
+from finener.files import Piece
 
 DOCSTART = "-DOCSTART-"
+MAX_SENTENCE = 1_000_000  # Tokens.
 
 COMMENT = re.compile(r"#(?:[ \t#]|\S*=|$)")
 DOCUMENT_MARK = re.compile(rf"{DOCSTART}(?:[ \t]|$)|# ?newdoc\b")
-_LOOSE_SPACE = re.compile(r"(?<![ \t])[ \t]+$|^ +| +(?=\t)|(?<=\t) +", re.MULTILINE)
 SPACES = re.compile(r"[ \t]+")
+_SPACE_RUN = re.compile("  +")
 
 
 class Block(NamedTuple):
-    """The lines between two blank ones: comments and marks, then tokens."""
+    """One sentence's lines: comments and marks, then tokens."""
 
     heading: list[str]
     columns: list[list[str]]  # Empty if there is no token.
     line: int  # Of the first token.
+    lines: Sequence[int] = ()  # Each token's, unless they simply follow `line`.
+    asides: Sequence[tuple[int, list[str]]] = ()  # Rows that are no tokens, and their positions.
+    new_document: bool = False
 
-    @property
-    def begins_document(self) -> bool:
-        return any(map(DOCUMENT_MARK.match, self.heading))
+    def written(self, *added: Sequence[str]) -> str:
+        """The block again, TAB-separated, with more columns after its own."""
+        heading = [
+            "\t".join([*line.split(), OUTSIDE]) if line.startswith(DOCSTART) else line
+            for line in self.heading
+        ]
+        rows = list(map("\t".join, zip(*self.columns, *added, strict=True)))
+        for position, cells in reversed(self.asides):
+            rows.insert(position, "\t".join([*cells, *["_"] * len(added)]))
+        return "\n".join([*heading, *rows, "\n"])
 
 
 @dataclass(frozen=True)
 class ConllLayout:
     """How one file is arranged. Columns are counted from 0."""
 
-    tabs: bool  # If so, tokens may hold spaces.
+    separator: str  # With a TAB, tokens may hold spaces.
     width: int
     token: int
     tag: int | None
     style: str = PREFIXED
 
     def blocks(self, piece: Piece) -> Iterator[Block]:
-        text, line = tidy(piece.text), piece.line
+        text, line = tidy(piece.text, self.separator), piece.line
         for lines in text.split("\n\n"):
+            first, line = line, line + (line_ends := lines.count("\n")) + 2
+            if lines[:1] not in "#-\n" and lines[-1] != "\n" and DOCSTART not in lines:
+                yield Block([], self._columns(lines, line_ends, piece.path, first), first)
+                continue
             body = lines.lstrip("\n")
-            first, body = line + len(lines) - len(body), body.rstrip("\n")
-            line += lines.count("\n") + 2
+            first += len(lines) - len(body)
             # A mark in mid-block, as when files are joined, begins another block.
-            for part in re.split(f"\n(?={DOCSTART})", body) if DOCSTART in body else [body]:
-                if part:
-                    yield self._block(part, piece.path, first)
-                first += part.count("\n") + 1 if part is not body else 0
+            for part in filter(None, re.split(f"\n(?={DOCSTART})", body.rstrip("\n"))):
+                yield self._with_heading(part, piece.path, first)
+                first += part.count("\n") + 1
 
     def sentence(
         self, block: Block, path: str, *, labelled: bool, keep_tags: bool = False
@@ -61,65 +75,82 @@ class ConllLayout:
         columns: list[list[str] | None] = list(block.columns)
         columns[self.token] = words
         sentence = Sentence(words, (), columns, path, block.line)
-        if "" in words:
-            raise InputError(f"{path}:{block.line + words.index('')}: the token is empty. Add it.")
+        sentence.lines = block.lines
+        if not all(words):
+            raise InputError(f"{sentence.place_of(words.index(''))}the token is empty. Add it.")
+        if len(words) > MAX_SENTENCE:
+            raise InputError(
+                f"{sentence.place}a sentence of {len(words):,} tokens, and the limit is "
+                f"{MAX_SENTENCE:,}. Put a blank line after each sentence."
+            )
         if self.tag is not None:
-            tags, columns[self.tag] = block.columns[self.tag], None
+            columns[self.tag] = None
             if labelled or keep_tags:
-                read_tags(sentence, tags, self.style)
+                read_tags(sentence, self.tags(block), self.style)
             if keep_tags:
-                sentence.tags = with_prefixes(tags, self.style)
+                sentence.tags = with_prefixes(self.tags(block), self.style)
         elif labelled:
             raise InputError(
-                f"{path}:{block.line}: no column holds tags. After each token, write a TAB and "
+                f"{sentence.place}no column holds tags. After each token, write a TAB and "
                 "O or a tag such as B-city."
             )
         return sentence
 
-    def _block(self, text: str, path: str, line: int) -> Block:
-        heading = []
-        while text[:1] in ("#", "-") and self._is_heading((parts := text.partition("\n"))[0]):
-            heading.append(parts[0])
-            text, line = parts[2], line + 1
-        if not text:
-            return Block(heading, [], line)
-        text = text if self.tabs else SPACES.sub("\t", text)
+    def tags(self, block: Block) -> Sequence[str]:
+        return () if self.tag is None else block.columns[self.tag]
+
+    def _with_heading(self, text: str, path: str, line: int) -> Block:
+        lines = text.split("\n")
+        size = next((n for n, one in enumerate(lines) if not self._is_heading(one)), len(lines))
+        heading, body, line = lines[:size], lines[size:], line + size
+        columns = self._columns("\n".join(body), len(body) - 1, path, line) if body else []
+        return Block(heading, columns, line, new_document=any(map(DOCUMENT_MARK.match, heading)))
+
+    def _columns(self, text: str, line_ends: int, path: str, line: int) -> list[list[str]]:
         # With each line end as a cell of its own, one split finds every column.
-        cells, stride = text.replace("\n", "\t\n\t").split("\t"), self.width + 1
-        line_ends = text.count("\n")
+        gap, stride = self.separator, self.width + 1
+        cells = text.replace("\n", f"{gap}\n{gap}").split(gap)
         is_whole = len(cells) == (line_ends + 1) * stride - 1
         if not is_whole or cells[self.width :: stride].count("\n") != line_ends:
-            raise self._ragged(text, path, line)
-        return Block(heading, [cells[n::stride] for n in range(self.width)], line)
+            widths = enumerate((row.count(gap) + 1 for row in text.split("\n")), start=line)
+            raise self.ragged(path, *next(found for found in widths if found[1] != self.width))
+        return [cells[n::stride] for n in range(self.width)]
 
     def _is_heading(self, line: str) -> bool:
-        if DOCUMENT_MARK.match(line):
+        if DOCUMENT_MARK.match(line) or (self.token > 0 and line[0] == "#"):
             return True
-        cells = line.split("\t") if self.tabs else SPACES.split(line)
-        fits = len(cells) == self.width and self._fits(cells)
-        return bool(COMMENT.match(line)) and (self.token > 0 or not fits)
+        if not COMMENT.match(line):
+            return False
+        cells = line.split(self.separator)
+        if len(cells) != self.width:
+            return True
+        if self.tag is not None and self.style == PREFIXED:
+            return not is_tag(cells[self.tag])
+        return self.separator == " " and "=" in line
 
-    def _fits(self, cells: list[str]) -> bool:
-        """Whether a line that begins with # can be a token's."""
-        if self.tag is None or self.style == PREFIXED:
-            return self.tag is None or is_tag(cells[self.tag])
-        return self.tabs or "=" not in "".join(cells)
-
-    def _ragged(self, text: str, path: str, first: int) -> InputError:
-        widths = enumerate((line.count("\t") + 1 for line in text.split("\n")), start=first)
-        line, width = next((line, width) for line, width in widths if width != self.width)
-        mend = "Separate them by one TAB." if self.tabs else "If a token holds a space, use TABs."
+    def ragged(self, path: str, line: int, width: int) -> InputError:
+        mends = {"\t": "Separate them by one TAB.", " ": "If a token holds a space, use TABs."}
+        mend = mends.get(self.separator, f'Put a cell that holds "{self.separator}" in quotes.')
         return InputError(
             f"{path}:{line}: {width} column{'s' * (width > 1)} where the other lines have "
             f"{self.width}. Give every line the same columns. {mend}"
         )
 
 
-def tidy(text: str) -> str:
-    """With LF line ends, and no spaces around cells."""
+def tidy(text: str, separator: str = "\t") -> str:
+    """With LF line ends, no spaces around cells and no empty cells at the end of a line."""
     if "\r" in text:
-        text = LINE_END.sub("\n", text)
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\n\ufeff", "\n")  # Left by joining files.
-    if " " in text or "\t\n" in text or text.endswith("\t"):
-        text = _LOOSE_SPACE.sub("", text)
-    return text
+    if separator == " ":
+        text = text.replace("\t", " ")
+    if " " in text:
+        text = re.sub(r"(?<! ) +(?=\t)|(?<=\t) +", "", text) if _has_padding(text) else text
+        text = _SPACE_RUN.sub(" ", text) if separator == " " else text
+    if "\t\n" in text or " \n" in text or "\n " in text or text[:1] == " ":
+        return "\n".join([line.lstrip(" ").rstrip(" \t") for line in text.split("\n")])
+    return text.rstrip(" \t")
+
+
+def _has_padding(text: str) -> bool:
+    return " \t" in text or "\t " in text

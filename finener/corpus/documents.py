@@ -54,10 +54,12 @@ class Sentence:
     excerpt: Excerpt | None = None
     lines: Sequence[int] = ()  # Each token's, unless they simply follow `line`.
 
+    def line_of(self, position: int) -> int:
+        return self.lines[position] if self.lines else self.line + position * (not self.excerpt)
+
     def place_of(self, position: int) -> str:
         """The start of a message about one token."""
-        line = self.lines[position] if self.lines else self.line + position * (not self.excerpt)
-        return f"{self.path}:{line}: " if self.path else ""
+        return f"{self.path}:{self.line_of(position)}: " if self.path else ""
 
     @property
     def place(self) -> str:

@@ -3,16 +3,17 @@
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from finener.corpus.alignment import Cuts, cut_texts, marked_sentences, trimmed
 from finener.corpus.annotations import ENTITY_FIELDS, is_refused, marks_of, read_entities
-from finener.corpus.documents import Document, Entity, Sentence
+from finener.corpus.documents import Document, Entity, Sentence, sentences_of
 from finener.corpus.json_objects import Fields, object_texts, parse_object, text_of
-from finener.corpus.notes import Notes
+from finener.corpus.notes import Kind, Notes
 from finener.corpus.options import Reading
-from finener.corpus.tags import read_tags, style_of
+from finener.corpus.sequences import SequenceAudit
+from finener.corpus.tags import PREFIXED, read_tags, style_of
 from finener.errors import InputError
 from finener.files import Piece
 
@@ -22,28 +23,30 @@ if TYPE_CHECKING:
 RECORDS_AT_ONCE = 1000
 TOKEN_FIELDS = ("tokens", "words")
 TAG_FIELDS = ("tags", "ner_tags", "labels", "ner")
+DOCUMENT_FIELD = "document"
 OFFSETS_FIELD = "token_offsets"  # Written by `convert`, so that the tokens survive.
 
 
-class Marked(NamedTuple):
+class _Marked(NamedTuple):
     """A record of raw text."""
 
     text: str
     entities: list[Entity]
     cuts: Cuts | None
     fields: Fields | None
-    line: int
+    place: tuple[str, int]  # File and line.
 
-    def document(self, cuts: Cuts, path: str, notes: Notes) -> Document:
-        sentences = list(marked_sentences(self.text, cuts, self.entities, path, self.line))
+    def document(self, cuts: Cuts, notes: Notes) -> Document:
+        sentences = list(marked_sentences(self.text, cuts, self.entities, *self.place))
         for entity in self.entities:
             if (inner := trimmed(entity)) != entity:
-                notes.add(self.line, "entity", "with white space at an edge: trimmed")
+                notes.add(Kind.edge_space, *self.place, _quoted(entity))
             if not cuts.fits(inner):
-                notes.add(self.line, "entity", "with an edge inside a token: the token is split")
-        kept = sum(len(sentence.spans) for sentence in sentences)
-        for _ in range(len(set(map(trimmed, self.entities))) - kept):
-            notes.add(self.line, "entity", "overlapping a longer one: scored, but not learnt")
+                notes.add(Kind.cut_token, *self.place, _quoted(inner))
+        for sentence in sentences:
+            if (raw := sentence.excerpt) and len(raw.spans) > len(sentence.spans):
+                for span in sorted(set(raw.spans) - set(sentence.spans)):
+                    notes.add(Kind.overlapping_entity, *self.place, _quoted(raw.entity(span)))
         return Document(sentences, self.fields)
 
 
@@ -55,47 +58,63 @@ class _Tagged(NamedTuple):
     fields: Fields
 
 
-def json_documents(pieces: Iterable[Piece], reading: Reading, path: str) -> Iterator[Document]:
-    notes, style = Notes(path), reading.tag_style
+def json_documents(
+    pieces: Iterable[Piece], reading: Reading, notes: Notes, audit: SequenceAudit
+) -> Iterator[Document]:
+    """A record is a document, but neighbours with tokens and the same `document` are one."""
+
+    def key(document: Document) -> object:
+        named = (document.fields or {}).get(DOCUMENT_FIELD)
+        return object() if named is None or document.sentences[0].excerpt else named
+
+    for _, (first, *others) in groupby(_documents(pieces, reading, notes, audit), key):
+        yield Document(sentences_of([first, *others]), first.fields)
+
+
+def _documents(
+    pieces: Iterable[Piece], reading: Reading, notes: Notes, audit: SequenceAudit
+) -> Iterator[Document]:
+    style = reading.tag_style
     records = filter(None, (_record(piece, reading, notes) for piece in object_texts(pieces)))
     while batch := list(islice(records, RECORDS_AT_ONCE)):
-        texts = [record.text for record in batch if isinstance(record, Marked) and not record.cuts]
-        cuts = iter(cut_texts(texts, tokenizer_for(reading.lang)) if texts else [])
+        texts = [record.text for record in batch if isinstance(record, _Marked) and not record.cuts]
+        cuts = iter(cut_texts(texts, _tokenizer(reading.lang)) if texts else [])
         for record in batch:
-            if isinstance(record, Marked):
-                yield record.document(record.cuts or next(cuts), path, notes)
+            if isinstance(record, _Marked):
+                yield record.document(record.cuts or next(cuts), notes)
                 continue
             style = style or style_of(t for r in batch if isinstance(r, _Tagged) for t in r.tags)
             read_tags(record.sentence, record.tags, style)
+            if style == PREFIXED:
+                audit.add(record.sentence, record.tags)
             yield Document([record.sentence], record.fields)
-    notes.warn()
 
 
 @cache
-def tokenizer_for(lang: str) -> "Tokenizer":
+def _tokenizer(lang: str) -> "Tokenizer":
     from finener.text.tokenizer import Tokenizer  # Only raw text needs spaCy.
 
     return Tokenizer(lang)
 
 
-def _record(piece: Piece, reading: Reading, notes: Notes) -> Marked | _Tagged | None:
+def _record(piece: Piece, reading: Reading, notes: Notes) -> _Marked | _Tagged | None:
     try:
         fields = parse_object(piece.text)
         if is_refused(fields):
-            notes.add(piece.line, "record", "marked as rejected or ignored: left out")
+            notes.add(Kind.rejected_record, piece.path, piece.line)
         elif tagged := _tagged(fields, piece, reading):
             return tagged if tagged.tags else None
         elif (marks := marks_of(fields, _name(reading.tag_column))) is None:
-            notes.add(piece.line, "record", 'with no annotation, such as "entities": left out')
+            notes.add(Kind.unannotated_record, piece.path, piece.line)
         else:
-            marked = _marked(fields, marks, piece.line, reading.text_field)
+            marked = _marked(fields, marks, piece, reading.text_field)
             return marked if marked.text.strip() else None
     except ValueError as error:
         raise InputError(f"{piece.path}:{piece.line}: {error}") from None
     return None
 
 
-def _marked(fields: Fields, marks: list[Any], line: int, text_field: str) -> Marked:
+def _marked(fields: Fields, marks: list[Any], piece: Piece, text_field: str) -> _Marked:
     # Label Studio has the text inside `data`, and older doccano exports have it as `data`.
     if text_field not in fields and "data" in fields:
         data = fields.pop("data")
@@ -103,7 +122,7 @@ def _marked(fields: Fields, marks: list[Any], line: int, text_field: str) -> Mar
     text = text_of(fields, text_field)
     cuts = _given_cuts(fields[OFFSETS_FIELD], text) if fields.get(OFFSETS_FIELD) else None
     used = {text_field, OFFSETS_FIELD, *ENTITY_FIELDS, *TOKEN_FIELDS}
-    return Marked(text, read_entities(marks, text), cuts, _without(fields, used), line)
+    return _Marked(text, read_entities(marks, text), cuts, _without(fields, used), piece[1:])
 
 
 def _given_cuts(sentences: Any, text: str) -> Cuts:
@@ -144,6 +163,10 @@ def _list_field(fields: Fields, chosen: int | str | None, usual: Iterable[str]) 
         if isinstance(items, list) and not (items and isinstance(items[0], list | dict)):
             return name
     return None
+
+
+def _quoted(entity: Entity) -> str:
+    return f"{entity.text[:60]!r} at {entity.start}-{entity.end}."
 
 
 def _name(column: int | str | None) -> str | None:

@@ -1,21 +1,34 @@
-"""Finds out from a file's first lines which columns hold its tokens and its tags."""
+"""Finds out from its first lines how a file of columns is arranged."""
 
 import logging
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import islice, pairwise
 
-from finener.corpus.conll import COMMENT, DOCUMENT_MARK, SPACES, ConllLayout, tidy
+from finener.corpus import conllu
+from finener.corpus.columns import (
+    DOCUMENT_NAME,
+    SENTENCE_NAME,
+    Sample,
+    holds_entities,
+    is_header,
+)
+from finener.corpus.conll import COMMENT, DOCUMENT_MARK, ConllLayout, tidy
 from finener.corpus.options import AS_FOUND, Reading
 from finener.corpus.schemes import OUTSIDE
-from finener.corpus.tags import BARE, BLANKS, PLAIN, PREFIXED, is_tag, style_of
-from finener.errors import InputError
+from finener.corpus.spreadsheets import Row, SheetLayout, rows, tidy_cells
+from finener.corpus.tags import PLAIN, PREFIXED, is_meant_as_tag, style_of
+from finener.errors import InputError, suggest
 from finener.files import Piece
 
 log = logging.getLogger("finener")
 
 SAMPLE_LINES = 5000
 SAMPLE_CHARACTERS = 40 * SAMPLE_LINES
+TITLE_LINES = 10  # A header is among this many first rows.
+
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 
 
 def with_layout(
@@ -25,57 +38,153 @@ def with_layout(
     layout = None
     for piece in pieces:
         if not layout and (layout := detect_layout(piece, reading, labelled=labelled)):
-            if layout.width > 2 and layout.tag is not None:
-                columns = layout.token + 1, layout.tag + 1
-                log.info("%s: tokens are in column %d and tags in column %d.", piece.path, *columns)
-            if layout.style == PLAIN and not reading.tag_style:
-                log.info("%s: no tag is O, so each token has a plain label.", piece.path)
-        yield piece, layout or ConllLayout(tabs=True, width=2, token=0, tag=1)
+            _announce(layout, piece.path, reading)
+        yield piece, layout or ConllLayout("\t", width=2, token=0, tag=1)
 
 
 def detect_layout(
     piece: Piece, reading: Reading = AS_FOUND, *, labelled: bool = False
 ) -> ConllLayout | None:
     """None if the first lines hold no token."""
-    lines = tidy(piece.text[:SAMPLE_CHARACTERS]).split("\n")
-    lines = [line for line in islice(lines, SAMPLE_LINES) if not DOCUMENT_MARK.match(line)]
-    lines = [line for line in lines if line and not COMMENT.match(line)]
-    if not lines:
+    end = piece.text.find("\n", SAMPLE_CHARACTERS)
+    lines = tidy(piece.text[: end if end > 0 else None]).split("\n")[:SAMPLE_LINES]
+    kept = [line for line in lines if line and not DOCUMENT_MARK.match(line)]
+    kept = [line for line in kept if not COMMENT.match(line)] or [k for k in kept if k[:2] == "#\t"]
+    if not kept:
         return None
-    tabs = 2 * sum("\t" in line for line in lines) >= len(lines)
-    rows = [line.split("\t") if tabs else SPACES.split(line) for line in lines]
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
+    start = piece._replace(text="\n".join(lines))
+    separator = _separator(start, kept, reading)
+    quoted = separator in ",;" or (separator == "\t" and _is_quoted(kept))
+    table = _table(start, separator, quoted)
+    header = _header(table)
+    body = [row for row in table if not header or row.line > header.line]
+    sample = _sample(body, header, piece.path, padded=bool(header) or quoted)
+    if separator == "\t" and not header and (names := _conllu_names(start, sample, reading)):
+        return _conllu_layout(sample._replace(names=names), reading, labelled)
 
-    def chosen(column: int | str | None) -> int | None:
-        if column is not None and not (str(column).isdecimal() and 1 <= int(column) <= width):
-            raise InputError(f"{piece.path}: it has no column {column}. Use 1 to {width}.")
-        return None if column is None else int(column) - 1
-
-    token, tag = chosen(reading.token_column), chosen(reading.tag_column)
-    tagged = [n for n in range(1, width) if _holds_entities(columns[n])]
-    if tag is None and tagged:
-        tag = tagged[-1]
-        # A last column with the same types as the one before it holds nested entities.
-        while tag - 1 in tagged and _is_nested(columns[tag], columns[tag - 1]):
-            tag -= 1
-    if token is None:
-        numbered = columns[0][0] in ("0", "1") and _share(columns[0], str.isdigit) > 0.9
-        token = int(numbered and width > 1 and tag != 1)
-    if tag is None and labelled:
-        tag = max((n for n in range(token + 1, width) if set(columns[n]) - {*BLANKS}), default=None)
-    style = reading.tag_style or (PREFIXED if tag is None else style_of(columns[tag]))
-    return ConllLayout(tabs, width, token, tag, style)
-
-
-def _holds_entities(cells: Sequence[str]) -> bool:
-    return _share(cells, is_tag) > (0.2 if style_of(cells) == BARE else 0.5)
+    token, tag = sample.token_and_tag(reading, labelled)
+    style = reading.tag_style or (PREFIXED if tag is None else style_of(sample.columns[tag]))
+    documents = sample.named(DOCUMENT_NAME)
+    ids = sample.named(SENTENCE_NAME)
+    if not ids and all(after.line == row.line + 1 for row, after in pairwise(body)):
+        ids = sample.id_columns(before=len(sample.columns) if header else token)
+    ids = [n for n in {*ids, *documents} if n not in (token, tag)]
+    common = separator, len(sample.columns), token, tag, style
+    if not (header or quoted or ids):
+        return ConllLayout(*common)
+    document = next((n for n in documents if n in ids), None)
+    first = header or Row(0, [])
+    return SheetLayout(*common, quoted, tuple(first.cells), first.line, tuple(ids), document)
 
 
-def _share(cells: Sequence[str], test: Callable[[str], object]) -> float:
-    return sum(n for cell, n in Counter(cells).items() if test(cell)) / len(cells)
+def _separator(start: Piece, lines: list[str], reading: Reading) -> str:
+    def is_common(separator: str) -> bool:
+        # In a file of spaces, a comma is a token.
+        found = sum(separator in line and not line.startswith(f"{separator} ") for line in lines)
+        return 2 * found >= len(lines)
+
+    if is_common("\t"):
+        return "\t"
+    marks = sorted(filter(is_common, ",;"), key=start.text.count, reverse=True)
+    for mark in marks:
+        table = _table(start, mark, quoted=True)
+        columns = _sample(table, None, start.path, padded=True).columns
+        if _header(table) or (len(columns) > 1 and any(map(holds_entities, columns))):
+            return mark
+    is_csv = reading.format == "csv" or start.path.lower().removesuffix(".gz").endswith(".csv")
+    return marks[0] if marks and is_csv else " "
 
 
-def _is_nested(inner: Sequence[str], outer: Sequence[str]) -> bool:
-    inner_types, outer_types = ({tag[2:] for tag in set(tags)} - {""} for tags in (inner, outer))
-    return bool(inner_types & outer_types) and inner.count(OUTSIDE) > outer.count(OUTSIDE)
+def _is_quoted(lines: list[str]) -> bool:
+    """Whether a spreadsheet saved this file of TABs. In any other, a quote is just a token."""
+    cells = [cell for line in lines if '"' in line for cell in line.split("\t") if '"' in cell]
+    is_sure = any('""' in cell[1:-1] or cell == f'"{OUTSIDE}"' for cell in cells)
+    return is_sure and all(map(_QUOTED_CELL.fullmatch, cells))
+
+
+def _table(start: Piece, separator: str, quoted: bool) -> list[Row]:
+    table = (Row(line, tidy_cells(cells)) for line, cells, _ in rows(start, separator, quoted))
+    return [row for row in table if row.cells and not DOCUMENT_MARK.match(row.cells[0])]
+
+
+def _header(table: list[Row]) -> Row | None:
+    """A row of known names, or else the last row above the tags if it is as wide as they are."""
+    above = list[Row]()
+    for row in islice((row for row in table if not _is_comment(row)), TITLE_LINES):
+        if is_header(row.cells):
+            return row
+        if any(map(is_meant_as_tag, row.cells)):
+            fits = above and len(above[-1].cells) >= len(row.cells) > 1
+            is_alone = fits and all(len(title.cells) < len(row.cells) for title in above[:-1])
+            return above[-1] if is_alone and _has_prefixes(table, row) else None
+        above.append(row)
+    return None
+
+
+def _has_prefixes(table: list[Row], first: Row) -> bool:
+    """If not, the row above the first O may be a token with a bare tag."""
+    column = max(n for n, cell in enumerate(first.cells) if is_meant_as_tag(cell))
+    tags = [cell for row in table if row.line >= first.line for cell in row.cells[column:][:1]]
+    return style_of(tags) == PREFIXED and len(set(tags)) > 1
+
+
+def _is_comment(row: Row) -> bool:
+    return bool(COMMENT.match(row.cells[0]))
+
+
+def _sample(body: list[Row], header: Row | None, path: str, *, padded: bool) -> Sample:
+    table = [row.cells for row in body if not _is_comment(row)] or [row.cells for row in body]
+    usual = Counter(map(len, table)).most_common(1)[0][0] if table else 1
+    width = max(usual, len(header.cells) if header else 0)
+    if padded:
+        table = [cells + [""] * (width - len(cells)) for cells in table]
+    columns = [[cells[n] for cells in table if len(cells) == width] for n in range(width)]
+    return Sample(list(columns), header.cells if header else (), path)
+
+
+def _conllu_names(start: Piece, sample: Sample, reading: Reading) -> tuple[str, ...]:
+    width, declared = len(sample.columns), conllu.DECLARED_NAMES.search(start.text)
+    if declared and len(declared[1].split()) == width:
+        return tuple(declared[1].split())
+    if width >= len(conllu.NAMES):
+        numbers = "".join([*sample.columns[0], *sample.columns[conllu.NAMES.index("HEAD")]])
+        if reading.format == "conllu" or re.fullmatch(r"\d[\d._-]*", numbers):
+            return conllu.NAMES
+    return ()
+
+
+def _conllu_layout(sample: Sample, reading: Reading, labelled: bool) -> ConllLayout:
+    misc = sample.names.index("MISC") if "MISC" in sample.names else len(sample.columns) - 1
+    fields = conllu.values_by_field(sample.columns[misc])
+    asked, field = str(reading.tag_column or ""), None
+    if asked in fields:
+        field = asked
+    elif asked and not asked.isdecimal() and asked.upper() not in map(str.upper, sample.names):
+        mend = suggest(asked, [*fields, *sample.names])
+        raise InputError(f"{sample.path}: no column or field is named {asked!r}. {mend}")
+    token, tag = sample.token_and_tag(
+        reading._replace(tag_column=None) if field else reading, False
+    )
+    if tag is None and not field:
+        field = next((name for name, values in fields.items() if holds_entities(values)), None)
+    if tag is None and not field and labelled:
+        raise InputError(
+            f"{sample.path}: no column or field of MISC holds entity tags. "
+            "Name one with --tag-column, such as NER, or UPOS for parts of speech."
+        )
+    tags = [OUTSIDE, *fields[field]] if field else [] if tag is None else sample.columns[tag]
+    style = reading.tag_style or style_of(tags)
+    width = len(sample.columns)
+    return conllu.ConlluLayout("\t", width, token, misc if field else tag, style, field)
+
+
+def _announce(layout: ConllLayout, path: str, reading: Reading) -> None:
+    if isinstance(layout, SheetLayout) and layout.header:
+        say = log.info if is_header(layout.header) else log.warning
+        say("%s:%d: read as a header: %s.", path, layout.header_line, ", ".join(layout.header))
+    if layout.tag is not None and (layout.width, layout.token) != (2, 0):
+        field = isinstance(layout, conllu.ConlluLayout) and layout.field
+        tags = f"{f'the field {field} of ' if field else ''}column {layout.tag + 1}"
+        log.info("%s: tokens are in column %d and tags in %s.", path, layout.token + 1, tags)
+    if layout.style == PLAIN and not reading.tag_style:
+        log.info("%s: no tag is O, so each token has a plain label.", path)

@@ -1,27 +1,54 @@
-"""What was mended or left out while reading, counted so that each kind is one warning."""
+"""What is wrong with a corpus, or was mended in reading it, gathered by kind."""
 
 import logging
 from collections import defaultdict
+from enum import Enum
+from typing import NamedTuple
 
 SHOWN_LINES = 5
 
 
-class Notes:
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._lines = defaultdict[tuple[str, str], list[int]](list)
+class Kind(Enum):
+    """What is counted, and the words that follow it in the singular and the plural."""
 
-    def add(self, line: int, noun: str, what: str) -> None:
-        """`what` follows the noun, in the singular or the plural."""
-        self._lines[noun, what].append(line)
+    rejected_record = "record", "marked as rejected or ignored, left out"
+    unannotated_record = "record", "with no annotation, left out"
+    edge_space = "entity", "with white space at an edge, trimmed"
+    cut_token = "entity", "with an edge inside a token, which is split there"
+    overlapping_entity = "entity", "overlapping a longer one, scored but not learnt"
+    illegal_sequence = "entity", "with an illegal sequence of tags"
+    look_alike_label = "type", "much like a commoner one"
+    huge_sentence = "sentence", "of over 1,000 tokens"
+    conflicting_labels = "sentence", "labelled in two ways"
+    overlap = "sentence", "also in an earlier file"
+
+    def describe(self, count: int) -> str:
+        return f"{counted(count, self.value[0])} {self.value[1]}"
+
+
+class Note(NamedTuple):
+    path: str
+    line: int
+    detail: str = ""
+
+
+class Notes(defaultdict[Kind, list[Note]]):
+    def __init__(self) -> None:
+        super().__init__(list)
+
+    def add(self, kind: Kind, path: str, line: int, detail: str = "") -> None:
+        self[kind].append(Note(path, line, detail))
 
     def warn(self) -> None:
-        for (noun, what), lines in self._lines.items():
-            distinct = [str(line) for line in dict.fromkeys(lines)]
-            shown = ", ".join(distinct[:SHOWN_LINES] + ["..."] * (len(distinct) > SHOWN_LINES))
-            also = f" (lines {shown})" if len(distinct) > 1 else ""
-            message = f"{self._path}:{lines[0]}: {counted(len(lines), noun)} {what}{also}."
-            logging.getLogger("finener").warning(message)
+        """One line for each kind, at its first case."""
+        for kind, notes in self.items():
+            (path, line, detail), *others = notes
+            lines = list(dict.fromkeys(n.line for n in others if n.path == path and n.line != line))
+            shown = [*map(str, lines[:SHOWN_LINES]), *["..."] * (len(lines) > SHOWN_LINES)]
+            message = f"{path}:{line}: " if path else ""
+            message += kind.describe(len(notes)) + (f": {detail}" if detail else ".")
+            message += f" Also at line{'s' * (len(lines) > 1)} {', '.join(shown)}" * bool(lines)
+            logging.getLogger("finener").warning("%s", message)
 
 
 def counted(number: int, noun: str) -> str:

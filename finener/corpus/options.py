@@ -1,6 +1,11 @@
 """What a user can say about how to read files. None means: judge by the file."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from finener.config import Config
+
+FORMATS = ("conll", "conllu", "csv", "jsonl", "spacy")
 
 
 class Reading(NamedTuple):
@@ -11,6 +16,10 @@ class Reading(NamedTuple):
     tag_style: str | None = None
     text_field: str = "text"
     lang: str = "xx"  # For cutting raw text into tokens.
+    feature_columns: tuple[int, ...] = ()  # From 1. They are never taken for the tags.
+
+    def for_config(self, config: "Config") -> "Reading":
+        return self._replace(lang=config.lang, feature_columns=tuple(config.columns.values()))
 
 
 AS_FOUND = Reading()

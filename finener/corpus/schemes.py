@@ -1,13 +1,17 @@
 """Tag schemes: from tags to spans and back."""
 
 import re
+import sys
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from finener.corpus.documents import Span
 
 OUTSIDE = "O"
-PREFIXED_TAG = re.compile(r"[Oo]|([BIESLUMbieslum])-(\S(?:.*\S)?)")
+PREFIXED_TAG = re.compile(r"[Oo]|[BIESLUMbieslum]-(\S(?:.*\S)?)")
+# The prefixes of an entity's first token, of its last, and of one that is both.
+SCHEMES = {"bio": "BIB", "iob1": "III", "bioes": "BES", "bilou": "BLU", "io": "III"}
 _SYNONYMS = {"L": "E", "U": "S", "M": "I"}  # From BILOU and BMES.
 
 
@@ -20,37 +24,50 @@ class BadTag(ValueError):
 def split_tag(tag: str) -> tuple[str, str] | None:
     """The prefix, as one of B, I, O, E and S, and the type. None if this is no tag."""
     found = PREFIXED_TAG.fullmatch(tag)
-    if not found:
-        return None
-    prefix = (found[1] or OUTSIDE).upper()
-    return _SYNONYMS.get(prefix, prefix), found[2] or ""
+    return (prefix_of(tag), type_name(found[1] or "")) if found else None
+
+
+def prefix_of(tag: str) -> str:
+    prefix = tag[0].upper()
+    return _SYNONYMS.get(prefix, prefix)
+
+
+def type_name(written: str) -> str:
+    """One spelling for composed and decomposed accents."""
+    return sys.intern(unicodedata.normalize("NFC", written))
 
 
 def spans_from_tags(tags: Sequence[str]) -> list[Span]:
     """Read BIO, IOB1, BIOES or BILOU. As in conlleval, a stray I- or E- begins an entity."""
-    spans: list[Span] = []
-    is_open = False
-    for position in [position for position, tag in enumerate(tags) if tag != OUTSIDE]:
-        parts = split_tag(tags[position])
+    spans = []
+    start, open_type = 0, None
+    for position, tag in enumerate(tags):
+        if tag == OUTSIDE and open_type is None:
+            continue
+        parts = split_tag(tag)
         if not parts:
             raise BadTag(position)
         prefix, label = parts
-        if prefix == OUTSIDE:
-            continue
-        if prefix in "IE" and is_open and spans[-1][1:] == (position, label):
-            spans[-1] = Span(spans[-1].start, position + 1, label)
-        else:
-            spans.append(Span(position, position + 1, label))
-        is_open = prefix in "BI"
+        if label != open_type or prefix not in "IE":
+            if open_type is not None:
+                spans.append(Span(start, position, open_type))
+            start, open_type = position, label or None
+        if prefix in "ES":
+            spans.append(Span(start, position + 1, label))
+            open_type = None
+    if open_type is not None:
+        spans.append(Span(start, len(tags), open_type))
     return spans
 
 
 def tags_from_spans(spans: Iterable[Span], length: int, scheme: str = "bio") -> list[str]:
-    """Write spans that do not overlap as `bio` or `bioes` tags."""
+    """Write spans that do not overlap in one of the SCHEMES; for `iob1`, they must be in order."""
     tags = [OUTSIDE] * length
+    first, last, single = tuple(SCHEMES[scheme])
     for start, end, label in spans:
         tags[start:end] = [f"I-{label}"] * (end - start)
-        tags[start] = f"B-{label}"
-        if scheme == "bioes":
-            tags[end - 1] = f"E-{label}" if end - start > 1 else f"S-{label}"
+        tags[end - 1] = f"{last}-{label}"
+        tags[start] = f"{first if end - start > 1 else single}-{label}"
+        if scheme == "iob1" and start and tags[start - 1][2:] == label:
+            tags[start] = f"B-{label}"
     return tags

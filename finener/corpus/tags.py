@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from finener.corpus.documents import Sentence, Span
-from finener.corpus.schemes import OUTSIDE, BadTag, spans_from_tags, split_tag
+from finener.corpus.schemes import OUTSIDE, BadTag, spans_from_tags, split_tag, type_name
 from finener.errors import InputError
 
 PREFIXED = "prefixed"  # B-city I-city O
@@ -32,10 +32,15 @@ def is_tag(cell: str) -> bool:
     return bool(split_tag(cell)) or alternatives(cell) is not None
 
 
+def is_meant_as_tag(cell: str) -> bool:
+    return is_tag(cell) or bool(_MEANT_AS_PREFIXED.fullmatch(cell))
+
+
 def style_of(tags: Iterable[str]) -> str:
     counts = Counter(tags)
     has_outside = counts.pop(OUTSIDE, 0) + counts.pop("o", 0)
-    del counts[UNKNOWN]
+    for unsaid in (UNKNOWN, *BLANKS):
+        del counts[unsaid]
     typed = sum(n for tag, n in counts.items() if is_tag(tag))
     meant = sum(n for tag, n in counts.items() if _MEANT_AS_PREFIXED.fullmatch(tag))
     if 4 * max(typed, meant if has_outside else 0) >= counts.total():
@@ -78,7 +83,9 @@ def _read_plain(sentence: Sentence, tags: Sequence[str]) -> None:
     if unknown:
         sentence.unsure, sentence.tags = dict.fromkeys(unknown, ()), tags
     sentence.plain = True
-    sentence.spans = [Span(n, n + 1, tag) for n, tag in enumerate(tags) if n not in sentence.unsure]
+    sentence.spans = [
+        Span(n, n + 1, type_name(tag)) for n, tag in enumerate(tags) if n not in sentence.unsure
+    ]
 
 
 def with_prefixes(tags: Sequence[str], style: str) -> Sequence[str]:

@@ -1,0 +1,54 @@
+"""Finds the entities whose tags break the scheme that the rest of their file follows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from finener.corpus.documents import Sentence
+from finener.corpus.notes import Kind, Notes
+from finener.corpus.schemes import prefix_of
+
+
+class _Shape(NamedTuple):
+    first: str  # Prefixes.
+    last: str
+    follows_its_type: bool  # Only then does IOB1 write B-.
+
+
+class SequenceAudit:
+    """Show it each sentence of one file. Only the whole file tells BIO from IOB1."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._lines = defaultdict[tuple[str, str, bool], list[int]](list)
+
+    def add(self, sentence: Sentence, tags: Sequence[str]) -> None:
+        if sentence.unsure:
+            return
+        before = None
+        for start, end, label in sentence.spans:
+            shape = tags[start][0], tags[end - 1][0], before == (start, label)
+            self._lines[shape].append(sentence.line_of(start))
+            before = end, label
+
+    def report(self, notes: Notes) -> None:
+        shapes = [
+            (_Shape(prefix_of(first), prefix_of(last), follows), lines)
+            for (first, last, follows), lines in self._lines.items()
+        ]
+        apart = [(shape, len(lines)) for shape, lines in shapes if not shape.follows_its_type]
+        marks_starts = sum(n if shape.first in "BS" else -n for shape, n in apart) >= 0
+        marks_ends = sum(n if shape.last in "ES" else -n for shape, n in apart) > 0
+        faults = []
+        for (first, last, _), lines in shapes:
+            if marks_starts and first in "IE":
+                fault = (
+                    f"{first}- continues nothing, so it begins an entity. Write B- if it should."
+                )
+            elif marks_starts and marks_ends and last in "BI":
+                fault = "no tag closes this entity, as E-, L-, S- or U- close the others."
+            else:
+                continue
+            faults += [(line, fault) for line in lines]
+        for line, fault in sorted(faults):
+            notes.add(Kind.illegal_sequence, self._path, line, fault)
