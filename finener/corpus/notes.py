@@ -6,6 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 SHOWN_LINES = 5
+HUGE_SENTENCE = 1000
 
 
 class Kind(Enum):
@@ -18,9 +19,14 @@ class Kind(Enum):
     overlapping_entity = "entity", "overlapping a longer one, scored but not learnt"
     illegal_sequence = "entity", "with an illegal sequence of tags"
     look_alike_label = "type", "much like a commoner one"
-    huge_sentence = "sentence", "of over 1,000 tokens"
+    huge_sentence = "sentence", f"of over {HUGE_SENTENCE:,} tokens"
     conflicting_labels = "sentence", "labelled in two ways"
     overlap = "sentence", "also in an earlier file"
+    # In converting.
+    lost_type = "type", "left out, as this format gives a mention only one"
+    lost_alternatives = "token", "with alternative tags, written as unlabelled"
+    joined_entity = "entity", "joined to the one before, as the IO scheme cannot part them"
+    unconverted_tags = "sentence", "with unsure tags, written in the input's scheme"
 
     def describe(self, count: int) -> str:
         return f"{counted(count, self.value[0])} {self.value[1]}"
@@ -43,6 +49,8 @@ class Notes(defaultdict[Kind, list[Note]]):
         """One line for each kind, at its first case."""
         for kind, notes in self.items():
             (path, line, detail), *others = notes
+            if kind is Kind.look_alike_label:  # Each is a fault of its own.
+                detail += "".join(f" Is{note.detail[2:]}" for note in others[:SHOWN_LINES])
             lines = list(dict.fromkeys(n.line for n in others if n.path == path and n.line != line))
             shown = [*map(str, lines[:SHOWN_LINES]), *["..."] * (len(lines) > SHOWN_LINES)]
             message = f"{path}:{line}: " if path else ""

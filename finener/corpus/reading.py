@@ -6,12 +6,14 @@ from itertools import chain
 from pathlib import PurePath
 from typing import Any
 
+from finener.corpus.conll import ConllLayout
 from finener.corpus.doc_bin import doc_bin_documents
 from finener.corpus.documents import Document, Sentence
 from finener.corpus.json_corpus import json_documents
 from finener.corpus.layouts import SAMPLE_CHARACTERS, with_layout
 from finener.corpus.notes import Notes
 from finener.corpus.options import AS_FOUND, FORMATS, Reading
+from finener.corpus.review import Review
 from finener.corpus.sequences import SequenceAudit
 from finener.corpus.tags import PREFIXED
 from finener.errors import InputError, suggest
@@ -25,6 +27,7 @@ from finener.files import (
     read_available,
 )
 
+MAX_UNPREFIXED_LABELS = 1000
 JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 _EXTENSIONS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -38,21 +41,29 @@ def format_by_name(path: PathLike) -> str | None:
 
 def read_corpus(*paths: PathLike, reading: Reading = AS_FOUND, **options: Any) -> list[Document]:
     """The files' documents; `-` is standard input. `options` are fields of `Reading`."""
-    reading = reading._replace(**options)
-    return [document for path in paths for document in stream_documents(path, reading)]
+    return list(stream_corpus(paths, reading._replace(**options)))
 
 
-def stream_documents(
-    path: PathLike, reading: Reading = AS_FOUND, notes: Notes | None = None
-) -> Iterator[Document]:
-    """One file's documents, read as they are asked for. Without `notes`, faults are warnings."""
-    own, is_empty = Notes() if notes is None else notes, True
-    for document in _documents(path, reading, own):
+def stream_documents(path: PathLike, reading: Reading = AS_FOUND) -> Iterator[Document]:
+    return stream_corpus([path], reading)
+
+
+def stream_corpus(paths: Iterable[PathLike], reading: Reading = AS_FOUND) -> Iterator[Document]:
+    """Documents, read as they are asked for. Warnings about them follow the last one."""
+    review = Review()
+    for path in paths:
+        yield from file_documents(path, reading, review)
+    review.finish().warn()
+
+
+def file_documents(path: PathLike, reading: Reading, review: Review) -> Iterator[Document]:
+    is_empty = True
+    for document in _documents(path, reading, review.notes):
+        review.add(document)
         is_empty = False
         yield document
-    if notes is None:
-        own.warn()
     if is_empty:
+        review.notes.warn()  # They may say why.
         raise InputError(
             f"{display_name(path)}: no sentences. Write a token and its tag on each line, "
             'or JSON lines with "text" and "entities".'
@@ -75,14 +86,14 @@ def _documents(path: PathLike, reading: Reading, notes: Notes) -> Iterator[Docum
         yield from json_documents(cut_pieces(texts, path, LINE_END), reading, notes, audit)
     else:
         pieces = cut_pieces(texts, path, BLANK_LINE)
-        yield from _column_documents(pieces, reading._replace(format=form), audit)
+        yield from column_documents(pieces, reading._replace(format=form), audit)
     audit.report(notes)
 
 
-def _column_documents(
-    pieces: Iterable[Piece], reading: Reading, audit: SequenceAudit
+def column_documents(
+    pieces: Iterable[Piece], reading: Reading, audit: SequenceAudit | None = None
 ) -> Iterator[Document]:
-    marked, sentences = False, list[Sentence]()
+    marked, sentences, labels = False, list[Sentence](), set[str]()
     for piece, layout in with_layout(pieces, reading, labelled=True):
         for block in layout.blocks(piece):
             if sentences and (block.new_document or not marked):
@@ -91,7 +102,19 @@ def _column_documents(
             marked |= block.new_document
             if block.columns:
                 sentences.append(sentence := layout.sentence(block, piece.path, labelled=True))
-                if sentence.spans and layout.style == PREFIXED:
+                if layout.style != PREFIXED:
+                    _count_labels(sentence, labels, layout)
+                elif audit and sentence.spans:
                     audit.add(sentence, layout.tags(block))
     if sentences:
         yield Document(sentences)
+
+
+def _count_labels(sentence: Sentence, labels: set[str], layout: ConllLayout) -> None:
+    """Any column can be read as tags without prefixes, so a wrong one shows only by its variety."""
+    labels.update(span.label for span in sentence.spans)
+    if len(labels) > MAX_UNPREFIXED_LABELS:
+        raise InputError(
+            f"{sentence.place}column {(layout.tag or 0) + 1} has over {MAX_UNPREFIXED_LABELS:,} "
+            "different labels, the limit. Name the column of the tags with --tag-column."
+        )

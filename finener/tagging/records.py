@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from finener.corpus.json_objects import parse_object, text_of
 from finener.files import LINE_END, NEWLINE, Piece, count_lines
 
+MAX_TEXT = 20_000_000  # Characters in a record.
+FAULT_MARK = "\0"  # No input holds it. It begins a message in place of a JSON line.
+
 _PARAGRAPH_BREAK = re.compile(rf"((?:{NEWLINE}[ \t]*){{2,}}(?<![ \t])|{NEWLINE}[ \t]*\Z)")
 _BLANK_START = re.compile(rf"(?:[ \t]*{NEWLINE})*")
 
@@ -39,7 +42,9 @@ def lines(piece: Piece) -> Iterator[Record]:
 
 def json_lines(piece: Piece, text_field: str) -> Iterator[Record]:
     for line, source, _, _ in lines(piece):
-        if line.strip():
+        if line.startswith(FAULT_MARK):
+            yield Record("", source, {}, line[1:])
+        elif line.strip():
             try:
                 fields = parse_object(line)
                 yield Record(text_of(fields, text_field), source, fields)

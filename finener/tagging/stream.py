@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
-from pathlib import PurePath
 
 from finener.corpus.conll import ConllLayout
 from finener.corpus.layouts import detect_layout, with_layout
+from finener.corpus.options import Reading
+from finener.corpus.reading import JSON_START
+from finener.corpus.reading import format_by_name as corpus_format_by_name
 from finener.engines.workers import Store, Workers, available_cores
 from finener.errors import InputError
 from finener.files import (
@@ -20,17 +22,19 @@ from finener.files import (
 )
 from finener.recognizer import Recognizer
 from finener.tagging.pieces import Formats, Tagged, tag_piece
+from finener.tagging.records import MAX_TEXT
+from finener.tagging.tables import as_json_pieces
 
 BYTES_PER_WORKER = 1 << 18  # Read at a time, when that much is waiting.
 SHARE_AFTER = 200_000  # Characters. A short input is done before a worker could start.
 LEAST_SHARE = 10_000
 
-_EXTENSIONS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-_EXTENSIONS |= dict.fromkeys([".conll", ".conll2003", ".iob", ".iob2", ".bio", ".tsv"], "conll")
-
 
 def format_by_name(path: PathLike) -> str | None:
-    return _EXTENSIONS.get(PurePath(display_name(path).lower().removesuffix(".gz")).suffix)
+    form = corpus_format_by_name(path)
+    if form == "spacy":
+        raise InputError(f"{path}: tag reads text. Run `finener convert` on this file first.")
+    return "conll" if form == "conllu" else form
 
 
 class StreamTagger:
@@ -42,7 +46,14 @@ class StreamTagger:
         self._characters = 0
 
     def tag(
-        self, path: PathLike, encoding: str, formats: Formats, *, doubt_text: bool = False
+        self,
+        path: PathLike,
+        encoding: str,
+        formats: Formats,
+        *,
+        doubt_text: bool = False,
+        token_column: str | None = None,
+        tag_column: str | None = None,
     ) -> Iterator[Tagged]:
         """The file's output, in order. With `doubt_text`, refuse what does not look like prose."""
         boundary = BLANK_LINE if formats.reads in ("text", "conll") else LINE_END
@@ -51,9 +62,15 @@ class StreamTagger:
         first = next(texts, "")
         if doubt_text:
             _require_prose(Piece(first, display_name(path), 1))
-        pieces = cut_pieces(chain([first], texts), path, boundary)
+        pieces = cut_pieces(chain([first], texts), path, boundary, MAX_TEXT)
+        if formats.reads == "csv":
+            pieces = as_json_pieces(pieces, formats.text_field)
+            formats = formats._replace(reads="jsonl")
+        reading = Reading(token_column=token_column, tag_column=tag_column)
+        reading = reading.for_config(self._recognizer.config)
         laid_out: Iterable[tuple[Piece, ConllLayout | None]]
-        laid_out = with_layout(pieces) if formats.reads == "conll" else zip(pieces, repeat(None))
+        is_conll = formats.reads == "conll"
+        laid_out = with_layout(pieces, reading) if is_conll else zip(pieces, repeat(None))
         for piece, layout in laid_out:
             self._characters += len(piece.text)
             count = min(self._wanted, len(piece.text) // LEAST_SHARE)
@@ -88,7 +105,7 @@ def _tag(store: Store, piece: Piece, layout: ConllLayout | None, formats: Format
 
 def _require_prose(start: Piece) -> None:
     layout = detect_layout(start._replace(text=start.text[:2000]))
-    if re.match(r'\s*\{\s*"[^"]*"\s*:', start.text):
+    if JSON_START.match(start.text):
         name, option = "JSON lines", "jsonl"
     elif layout and layout.tag and re.search(r"\sO\r?\n.*\s(O|[BI]-\S+)\r?\n", start.text[:2000]):
         name, option = "CoNLL columns", "conll"

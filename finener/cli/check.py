@@ -1,0 +1,73 @@
+import json
+from collections import Counter
+from itertools import groupby
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from finener.cli import options
+from finener.cli.reading import reads_corpora
+from finener.corpus.options import Reading
+from finener.text.printable import printable
+
+SHOWN_OF_A_KIND = 10
+
+
+@reads_corpora
+def check(
+    corpora: options.Corpora,
+    *,
+    show_all: Annotated[
+        bool, Option("--all", help=f"List every finding, not {SHOWN_OF_A_KIND} of each kind.")
+    ] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit with 1 if anything is found.")] = False,
+    as_json: options.AsJson = False,
+    lang: options.Lang = None,
+    reading: Reading,
+) -> None:
+    """Say what is in labelled files and what is wrong with them.
+
+    Example: finener check train.conll test.conll
+    """
+    from finener.corpus.check import check_corpus
+
+    report = check_corpus(corpora, reading._replace(lang=lang or reading.lang))
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        findings = _findings(report["findings"], None if show_all else SHOWN_OF_A_KIND)
+        print(_counts(report["files"]), printable(findings), sep="\n\n")
+    if strict and report["findings"]:
+        raise Exit(1)
+
+
+def _counts(files: list[dict[str, Any]]) -> str:
+    from finener.cli.tables import table
+
+    totals = ["documents", "sentences", "longest_sentence", "tokens", "unsure_tokens", "entities"]
+    types = sum((Counter(file["types"]) for file in files), Counter[str]())
+    return table(
+        [["", *(file["file"] for file in files)]],
+        [
+            [total.replace("_", " "), *(f"{file[total]:,}" for file in files)]
+            for total in totals
+            if total != "unsure_tokens" or any(file[total] for file in files)
+        ],
+        [
+            [label, *(f"{file['types'].get(label, 0):,}" for file in files)]
+            for label, _ in types.most_common()
+        ],
+    )
+
+
+def _findings(findings: list[dict[str, Any]], most: int | None) -> str:
+    from finener.corpus.notes import Kind
+
+    sections = []
+    for kind, group in groupby(findings, key=lambda finding: finding["kind"]):
+        cases = ["  {file}:{line}: {detail}".format(**case).removesuffix(": ") for case in group]
+        lines = [f"{Kind[kind].describe(len(cases))}:", *cases[:most]]
+        if most and len(cases) > most:
+            lines.append(f"  and {len(cases) - most:,} more; --all lists them.")
+        sections.append("\n".join(lines))
+    return "\n\n".join(sections) or "Found nothing wrong."

@@ -1,0 +1,79 @@
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from finener.cli import options
+from finener.cli.console import say
+from finener.cli.reading import reads_corpora
+from finener.corpus.options import Reading
+from finener.text.printable import printable
+
+
+class Writes(StrEnum):
+    conll = "conll"
+    conllu = "conllu"
+    csv = "csv"
+    jsonl = "jsonl"
+    tokens = "tokens"
+    spacy = "spacy"
+
+
+class Scheme(StrEnum):
+    bio = "bio"
+    iob1 = "iob1"
+    bioes = "bioes"
+    bilou = "bilou"
+    io = "io"
+
+
+@reads_corpora
+def convert(
+    corpora: options.Corpora,
+    *,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    writes: Annotated[
+        Writes | None,
+        Option(
+            "--to",
+            help="jsonl has character offsets; tokens is JSON lines of tokens and tags. "
+            "[default: by the output's extension, else conll]",
+        ),
+    ] = None,
+    scheme: Annotated[Scheme, Option(case_sensitive=False, help="The tags to write.")] = Scheme.bio,
+    keep_columns: Annotated[
+        bool, Option("--keep-columns", help="With --to conll, also write the other columns.")
+    ] = False,
+    lang: options.Lang = None,
+    reading: Reading,
+) -> None:
+    """Write labelled files in another format or tag scheme.
+
+    Example: finener convert doccano.jsonl --lang de --scheme bioes -o train.conll
+    """
+    from finener.conversion import Conversion
+    from finener.corpus.documents import sentences_of
+    from finener.corpus.reading import format_by_name, read_corpus
+    from finener.files import check_outputs, write_atomically
+
+    form = writes or (output and format_by_name(output)) or "conll"
+    if form == "spacy" and not output:
+        raise BadParameter("a .spacy file is not text. Name it with -o.", param_hint="--to")
+    if keep_columns and form != "conll":
+        raise BadParameter("it needs --to conll.", param_hint="--keep-columns")
+    check_outputs([output], corpora)
+    documents = read_corpus(*corpora, reading=reading, lang=lang or reading.lang)
+    conversion = Conversion(documents, scheme, keep_columns)
+    content = getattr(conversion, form)()
+    conversion.losses.warn()
+    if not keep_columns and any(len(s.columns) > 2 for s in sentences_of(documents)):
+        say("Only tokens and tags are written. With --to conll, --keep-columns keeps the rest.")
+    if output:
+        with write_atomically(output, "wb" if form == "spacy" else "w") as file:
+            file.write(content)
+    else:
+        sys.stdout.write(printable(content) if sys.stdout.isatty() else content)
