@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,14 +30,15 @@ class Block(NamedTuple):
     lines: Sequence[int] = ()  # Each token's, unless they simply follow `line`.
     asides: Sequence[tuple[int, list[str]]] = ()  # Rows that are no tokens, and their positions.
     new_document: bool = False
+    header: Sequence[str] = ()  # The columns' names, if they stand above this block.
 
-    def written(self, *added: Sequence[str]) -> str:
-        """The block again, TAB-separated, with more columns after its own."""
-        heading = [
-            "\t".join([*line.split(), OUTSIDE]) if line.startswith(DOCSTART) else line
-            for line in self.heading
-        ]
-        rows = list(map("\t".join, zip(*self.columns, *added, strict=True)))
+    def written(self, added: Mapping[str, Sequence[str]]) -> str:
+        """The block again, TAB-separated, with named columns after its own. The first has tags."""
+        heading = ["\t".join([*self.header, *added])] if self.header else []
+        for line in self.heading:
+            cells = [*line.split(), OUTSIDE, *["-"] * (len(added) - 1)]
+            heading.append("\t".join(cells) if line.startswith(DOCSTART) else line)
+        rows = list(map("\t".join, zip(*self.columns, *added.values(), strict=True)))
         for position, cells in reversed(self.asides):
             rows.insert(position, "\t".join([*cells, *["_"] * len(added)]))
         return "\n".join([*heading, *rows, "\n"])

@@ -66,6 +66,7 @@ class SheetLayout(ConllLayout):
     def blocks(self, piece: Piece) -> Iterator[Block]:
         """Every block is a sentence, which ends at an empty row or where an id changes."""
         heading, held, new_document = list[str](), list[Row](), False
+        header = self.header if piece.line <= self.header_line else ()
         ids: dict[int, str] = {}
         for line, written, fault in rows(piece, self.separator, self.quoted):
             if line < self.header_line:
@@ -76,19 +77,18 @@ class SheetLayout(ConllLayout):
             is_token = bool(cells) and not self._is_about_tokens(cells)
             own = {n: cells[n] for n in self.sentence_ids if is_token and cells[n : n + 1] > [""]}
             if held and not (is_token and own.items() <= ids.items()):
-                yield self._block(heading, held, new_document)
-                heading, held, new_document = [], [], False
+                yield self._block(heading, held, new_document)._replace(header=header)
+                header, heading, held, new_document = (), [], [], False
             if is_token:
                 if (column := self.document_id) in own and column is not None:
                     new_document |= own[column] != ids.get(column)
                 ids |= own
                 held.append(self._padded(Row(line, cells), piece.path))
-            elif cells:
-                is_header = tuple(cells) == self.header
-                heading.append("\t".join([*cells, "predicted"] if is_header else cells))
+            elif cells and tuple(cells) != self.header:
+                heading.append("\t".join(cells))
                 new_document |= bool(DOCUMENT_MARK.match(cells[0]))
         if held or heading:
-            yield self._block(heading, held, new_document)
+            yield self._block(heading, held, new_document)._replace(header=header)
 
     def _is_about_tokens(self, cells: list[str]) -> bool:
         """A header, which joined files repeat, a document's mark or a comment."""
