@@ -1,18 +1,16 @@
 """What is in a corpus, and what is wrong with it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
-from finener.corpus.documents import Document, Sentence, sentences_of
+from finener.corpus.documents import Sentence, sentences_of
 from finener.corpus.notes import Kind, Notes
 from finener.corpus.options import AS_FOUND, Reading
 from finener.corpus.reading import file_documents
-from finener.corpus.review import Review
+from finener.corpus.review import Review, repetition
 from finener.files import PathLike, display_name
-
-SERIOUS_OVERLAP = 0.1  # The share of held-out sentences. A few short ones recur in any corpus.
 
 
 def check_corpus(paths: Iterable[PathLike], reading: Reading = AS_FOUND) -> dict[str, Any]:
@@ -31,14 +29,6 @@ def check_corpus(paths: Iterable[PathLike], reading: Reading = AS_FOUND) -> dict
         for path, line, detail in notes.get(kind, [])
     ]
     return {"files": summaries, "findings": findings}
-
-
-def warn_of_overlap(training: Sequence[Document], held_out: Sequence[Document]) -> None:
-    if held_out:
-        notes, others = Notes(), sentences_of(held_out)
-        _find_overlap([sentences_of(training), others], notes)
-        if len(notes[Kind.overlap]) > SERIOUS_OVERLAP * len(others):
-            notes.warn()
 
 
 def _summary(name: str, documents: int, sentences: list[Sentence]) -> dict[str, Any]:
@@ -73,5 +63,4 @@ def _find_overlap(files: list[list[Sentence]], notes: Notes) -> None:
         earlier |= {tuple(sentence.words): sentence for sentence in reversed(before)}
         for sentence in sentences:
             if first := earlier.get(tuple(sentence.words)):
-                detail = f"the same tokens as at {first.path}:{first.line}."
-                notes.add(Kind.overlap, sentence.path, sentence.line, detail)
+                notes[Kind.overlap].append(repetition(sentence, first))

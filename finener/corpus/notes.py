@@ -21,7 +21,7 @@ class Kind(Enum):
     look_alike_label = "type", "much like a commoner one"
     huge_sentence = "sentence", f"of over {HUGE_SENTENCE:,} tokens"
     conflicting_labels = "sentence", "labelled in two ways"
-    overlap = "sentence", "also in an earlier file"
+    overlap = "sentence", "repeated from another file"
     # In converting.
     lost_type = "type", "left out, as this format gives a mention only one"
     lost_alternatives = "token", "with alternative tags, written as unlabelled"

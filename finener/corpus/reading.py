@@ -48,9 +48,11 @@ def stream_documents(path: PathLike, reading: Reading = AS_FOUND) -> Iterator[Do
     return stream_corpus([path], reading)
 
 
-def stream_corpus(paths: Iterable[PathLike], reading: Reading = AS_FOUND) -> Iterator[Document]:
+def stream_corpus(
+    paths: Iterable[PathLike], reading: Reading = AS_FOUND, held_out: Iterable[Document] = ()
+) -> Iterator[Document]:
     """Documents, read as they are asked for. Warnings about them follow the last one."""
-    review = Review()
+    review = Review(held_out)
     for path in paths:
         yield from file_documents(path, reading, review)
     review.finish().warn()

@@ -2,25 +2,28 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from finener.corpus.documents import Document
+from finener.corpus.documents import Document, Sentence, sentences_of
 from finener.corpus.notes import HUGE_SENTENCE, Kind, Note, Notes
 
 RARER_BY = 20  # A type one letter from another is suspect if it is this many times rarer.
 LONGEST_COMPARED = 60
+SERIOUS_OVERLAP = 0.1  # The share of held-out sentences. A few short ones recur in any corpus.
 
 _CONFUSED = str.maketrans("01l", "oii")
 
 
 class Review:
-    """Show it each document of a corpus."""
+    """Show it each document of a corpus, which should not repeat the `held_out` ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, held_out: Iterable[Document] = ()) -> None:
         self.notes = Notes()
         self._counts: dict[str, int] = {}
         self._first: dict[str, Note] = {}
         self._plain = False
+        self._held_out = {tuple(s.words): s for s in sentences_of(held_out)}
+        self._repeated: dict[tuple[str, int], Note] = {}
 
     def add(self, document: Document) -> None:
         counts = self._counts
@@ -28,6 +31,8 @@ class Review:
             if len(sentence.words) > HUGE_SENTENCE and not sentence.excerpt:
                 detail = f"this has {len(sentence.words):,}. Put a blank line after each sentence."
                 self.notes.add(Kind.huge_sentence, sentence.path, sentence.line, detail)
+            if self._held_out and (same := self._held_out.get(tuple(sentence.words))):
+                self._repeated.setdefault((same.path, same.line), repetition(same, sentence))
             for start, _, label in sentence.spans:
                 if label not in counts:
                     self._first[label] = Note(sentence.path, sentence.line_of(start))
@@ -40,7 +45,13 @@ class Review:
             path, line, _ = self._first[rare]
             pair = [f"{label!r} ({counts[label]:,})" for label in (rare, common)]
             self.notes.add(Kind.look_alike_label, path, line, "is {} meant as {}?".format(*pair))
+        if len(self._repeated) > SERIOUS_OVERLAP * len(self._held_out):
+            self.notes[Kind.overlap] = sorted(self._repeated.values())
         return self.notes
+
+
+def repetition(sentence: Sentence, first: Sentence) -> Note:
+    return Note(sentence.path, sentence.line, f"the same tokens as at {first.path}:{first.line}.")
 
 
 def look_alikes(counts: Counter[str], plain: bool = False) -> Iterator[tuple[str, str]]:

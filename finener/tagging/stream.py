@@ -50,10 +50,10 @@ class StreamTagger:
         path: PathLike,
         encoding: str,
         formats: Formats,
-        *,
-        doubt_text: bool = False,
         token_column: str | None = None,
         tag_column: str | None = None,
+        *,
+        doubt_text: bool = False,
     ) -> Iterator[Tagged]:
         """The file's output, in order. With `doubt_text`, refuse what does not look like prose."""
         boundary = BLANK_LINE if formats.reads in ("text", "conll") else LINE_END
