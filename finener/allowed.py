@@ -57,6 +57,7 @@ def _one_type_each(sentence: Sentence) -> list[Span]:
 
 def _plain_tags(sentence: Sentence, complete: bool = True) -> list[str]:
     labels = {start: label for start, end, label, *_ in sentence.spans if end == start + 1}
+    labels |= dict(enumerate(sentence.tags))
     labels |= {at: OR.join(tags) or OR for at, tags in sentence.unsure.items()}
     if len(labels) < len(sentence.words) and complete:
         raise InputError(

@@ -50,12 +50,11 @@ def n_best(decoder: Decoder, n: int) -> Iterator[list[Alternative]]:
 
 def _best_paths(decoder: Decoder, number: int, n: int) -> list[Alternative]:
     labels, paths = decoder.model.labels, decoder.lattice.sentence(number)
-    log_z, found = paths.log_z(), []
-    for path, score in islice(paths, n):
-        first, end, kind = labels.find_spans(path, np.array([0, len(path)]))
-        spans = map(Span, first.tolist(), end.tolist(), [labels.types[k] for k in kind])
-        found.append(Alternative(min(float(np.exp(score - log_z)), 1.0), list(spans)))
-    return found
+    log_z = paths.log_z()
+    return [
+        Alternative(min(float(np.exp(score - log_z)), 1.0), labels.spans(path))
+        for path, score in islice(paths, n)
+    ]
 
 
 def _best_typings(decoder: Decoder, number: int, n: int) -> list[Alternative]:

@@ -71,8 +71,8 @@ class Config:
 
     algorithm: str = setting(
         "lbfgs",
-        "The optimiser. With `c1` above 0, `lbfgs` is OWL-QN.",
-        choices=["lbfgs", "adagrad", "gd"],
+        "With `c1` above 0, `lbfgs` is OWL-QN. The last four are [online](crfsuite.md).",
+        choices=["lbfgs", "adagrad", "gd", "l2sgd", "ap", "pa", "arow"],
     )
     c1: float = setting(0.0, "The loss includes `c1` times the sum of absolute weights.")
     c2: float = setting(0.3, "The loss includes `c2` times the sum of squared weights.")
@@ -92,7 +92,19 @@ class Config:
     learning_rate: float = setting(
         0.0, "The step. 0 is 0.1 for `adagrad`, and 1 / the commonest feature's count for `gd`."
     )
-    seed: int = setting(0, "Seeds the folds of `cv`.")
+    seed: int = setting(0, "Seeds the folds of `cv`, and the online algorithms' order.")
+    linesearch: str = setting("", "CRFsuite's choice of line search. It is ignored.")
+    calibration_eta: float = setting(0.1, "`l2sgd`: the first learning rate to try.", least=1e-30)
+    calibration_rate: float = setting(2.0, "`l2sgd`: the factor between rates.", least=1)
+    calibration_samples: int = setting(1000, "`l2sgd`: sentences to try a rate on.", least=1)
+    calibration_candidates: int = setting(10, "`l2sgd`: helpful rates to try each way.", least=1)
+    calibration_max_trials: int = setting(20, "`l2sgd`: the most rates to try.", least=1)
+    type: str = setting("1", "`pa`: 0 has no slack, 1 is PA-I and 2 is PA-II.", choices="012")
+    c: float = setting(1.0, "`pa`: how aggressive types 1 and 2 are.")
+    error_sensitive: bool = setting(True, "`pa`: ask for a margin of √(wrong labels), not 1.")
+    averaging: bool = setting(True, "`pa`: keep the mean of the weights over time.")
+    variance: float = setting(1.0, "`arow`: each weight's variance at first.")
+    gamma: float = setting(1.0, "`arow`: higher values make smaller updates.", least=1e-30)
 
     def __post_init__(self) -> None:
         for name, declared in SETTINGS.items():
@@ -101,15 +113,17 @@ class Config:
         parse_templates(self.features, self.columns)
 
     @classmethod
-    def load(cls, path: PathLike | None = None, parameters: Iterable[str] = ()) -> Self:
-        """The defaults, changed by a YAML file and then by `NAME=VALUE` parameters."""
+    def load(
+        cls, path: PathLike | None = None, parameters: Iterable[str] = (), base: Self | None = None
+    ) -> Self:
+        """The defaults or `base`, changed by a YAML file and then by `NAME=VALUE` parameters."""
         entries = list(_read_yaml(Path(path))) if path else []
         for parameter in parameters:
             name, equals, value = parameter.partition("=")
             if not equals:
                 raise ConfigError(f"-p {parameter}: write it as NAME=VALUE, such as c2=0.1.")
             entries.append((name.strip(), value.strip(), f"-p {parameter}: "))
-        return cls()._changed(entries)
+        return (base or cls())._changed(entries)
 
     def with_settings(self, settings: Mapping[str, Any]) -> Self:
         return self._changed((name, value, "") for name, value in settings.items())
@@ -136,7 +150,7 @@ class Config:
 
 
 def _public(name: str) -> str:
-    return name.replace("feature_", "feature.", 1)
+    return name.replace("feature_", "feature.", 1).replace("calibration_", "calibration.", 1)
 
 
 SETTINGS: dict[str, Field[Any]] = {_public(declared.name): declared for declared in fields(Config)}

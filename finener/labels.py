@@ -9,7 +9,8 @@ import numpy as np
 from finener.allowed import ANY, OR
 from finener.arrays import Array
 from finener.config import Config
-from finener.corpus.schemes import OUTSIDE
+from finener.corpus.documents import Span
+from finener.corpus.schemes import OUTSIDE, split_tag
 from finener.crf.transitions import Transitions
 from finener.errors import InputError
 
@@ -28,16 +29,18 @@ def literal(label: str) -> list[str]:
 
 
 class Labels:
-    """With `plain`, each label is a one-token entity of that name, and there is no outside."""
+    """With `plain`, each label is a one-token entity of that name, unless all are like B-city."""
 
     def __init__(self, names: Sequence[str], *, plain: bool = False) -> None:
         self.names, self.plain = list(names), plain
         self.number = {name: number for number, name in enumerate(names)}
-        of_names = [name if plain else name[2:] for name in names]
-        self.types = sorted(set(of_names) - (set() if plain else {""}))
+        tags = list(filter(None, map(split_tag, names)))
+        self.spelt = spelt = len(tags) == len(names)  # Whether the labels spell out entities.
+        of_names = [label for _, label in tags] if spelt else self.names
+        self.types = sorted(set(of_names) - ({""} if spelt else set()))
         type_numbers = {label: number for number, label in enumerate(self.types)}
         self.type = np.array([type_numbers.get(label, -1) for label in of_names])
-        self.prefixes = np.array(["S" if plain else name[0] for name in names])
+        self.prefixes = np.array([prefix for prefix, _ in tags] if spelt else ["S"] * len(names))
         self._continues = np.isin(self.prefixes, ["I", "E"])
         self._is_open = np.isin(self.prefixes, ["B", "I"])
 
@@ -106,7 +109,7 @@ class Labels:
         """What the settings allow and weigh, given how often each move is in the gold data."""
         anything = np.ones(len(self), bool)
         allowed, can_start, can_end = np.outer(anything, anything), anything, anything
-        if config.constrained:
+        if config.constrained and not self.plain:
             can_start = ~self._continues
             can_end = ~self._is_open if config.scheme == "bioes" else anything
             allowed = np.where(self._continues, self.joined, can_end[:, None])
@@ -127,6 +130,11 @@ class Labels:
         first = np.flatnonzero((kind >= 0) & ~joined[:-1])
         last = np.flatnonzero((kind >= 0) & ~joined[1:])
         return first, last + 1, kind[first]
+
+    def spans(self, path: Array) -> list[Span]:
+        """The entities of one sentence."""
+        first, end, kind = self.find_spans(path, np.array([0, len(path)]))
+        return list(map(Span, first.tolist(), end.tolist(), [self.types[n] for n in kind]))
 
 
 def _within_limit(types: list[str]) -> list[str]:

@@ -184,4 +184,4 @@ class Decoder:
 
     def _types_in(self, tags: str) -> list[str]:
         """Empty for O."""
-        return [tag if self.model.labels.plain else tag[2:] for tag in tags.split(OR)]
+        return [tag[2:] if self.model.labels.spelt else tag for tag in tags.split(OR)]

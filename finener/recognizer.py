@@ -27,8 +27,10 @@ from finener.errors import FinenerError
 from finener.evaluate.analysis import Analysis
 from finener.evaluate.mentions import seen_by_model
 from finener.evaluate.passages import passages_of
+from finener.explanation import Explanation, explain
 from finener.features.extractor import Extractor
 from finener.files import PathLike
+from finener.insight import describe
 from finener.model import Model
 from finener.model_file import read_parts, write_parts
 from finener.prediction import Decoder, Decoding, Prediction, as_spans
@@ -161,6 +163,15 @@ class Recognizer:
         """For each token of each sentence, the probability of each BIO tag."""
         decoders = self.decoders(sentences, Decoding(**options))
         return [found for decoder in decoders for found in token_marginals(decoder)]
+
+    def explain(self, sentences: Sentences) -> list[list[Explanation]]:
+        """For each entity, the weights that put it ahead of the runner-up."""
+        decoders = self.decoders(sentences, Decoding(confidence=True))
+        return [found for decoder in decoders for found in explain(decoder)]
+
+    def inspect(self, top: int = 10) -> dict[str, Any]:
+        """What `finener inspect --json` prints."""
+        return describe(self.model, top)
 
     def evaluate(self, corpus: Corpus, **options: Any) -> dict[str, Any]:
         """The scores alone."""

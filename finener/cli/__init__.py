@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from finener import __version__
-from finener.cli import cv, evaluate, tag, train
+from finener.cli import cv, evaluate, explain, inspect, tag, train
 from finener.cli.console import reports_errors, show_notices
 
 app = typer.Typer(
@@ -27,6 +27,8 @@ app.command("train")(reports_errors(train.train))
 app.command("tag")(reports_errors(tag.tag))
 app.command("eval")(reports_errors(evaluate.evaluate))
 app.command("cv")(reports_errors(cv.cv))
+app.command("inspect")(reports_errors(inspect.inspect))
+app.command("explain")(reports_errors(explain.explain))
 
 
 def _show_version(asked: bool) -> None:

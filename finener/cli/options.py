@@ -1,12 +1,9 @@
 """The arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
-
-if TYPE_CHECKING:
-    from finener.config import Config
 
 Corpora = Annotated[
     list[Path], Argument(metavar="CORPUS...", help="Labelled files; - is standard input.")
@@ -50,19 +47,3 @@ Log = Annotated[
 ]
 Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
-
-
-def load_config(
-    path: Path | None,
-    parameters: list[str] | None,
-    gazetteers: list[str] | None = None,
-    **options: Any,
-) -> "Config":
-    """The file's settings, then `-p`, then those options that were given."""
-    from finener.config import Config
-    from finener.features.sources import named_gazetteers
-
-    given = {name: value for name, value in options.items() if value is not None}
-    config = Config.load(path, parameters or ())
-    given["gazetteers"] = config.gazetteers | named_gazetteers(gazetteers or ())
-    return config.with_settings(given)

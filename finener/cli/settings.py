@@ -1,7 +1,10 @@
 """The options that make up the settings for training, and those for decoding."""
 
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -11,9 +14,32 @@ if TYPE_CHECKING:
     from finener.config import Config
 
 
-class Settings(NamedTuple):
-    config: "Config"
-    files: list[Any]  # Those that they are read from, which no output may replace.
+@dataclass
+class Settings:
+    config_file: Path | None
+    parameters: list[str]
+    gazetteers: list[str]
+    options: dict[str, Any]
+    base: "Config | None" = None  # In place of the defaults.
+
+    @cached_property
+    def config(self) -> "Config":
+        """The file's settings, then `-p`, then those options that were given."""
+        from finener.config import Config
+        from finener.features.sources import named_gazetteers
+
+        config = Config.load(self.config_file, self.parameters, self.base)
+        given = {name: value for name, value in self.options.items() if value is not None}
+        given["gazetteers"] = config.gazetteers | named_gazetteers(self.gazetteers)
+        return config.with_settings(given)
+
+    @property
+    def files(self) -> list[Any]:
+        """Those that they are read from, which no output may replace."""
+        from finener.features.sources import source_files
+
+        config = self.config
+        return [self.config_file, config.taxonomy, *source_files(config.gazetteers, config.vectors)]
 
 
 def training_settings(
@@ -36,13 +62,9 @@ def training_settings(
         int | None, Option(metavar="N", help="Seeds folds and shuffling. [default: 0]")
     ] = None,
 ) -> Settings:
-    from finener.features.sources import source_files
-
     chosen = {"algorithm": algorithm, "lang": lang, "vectors": vectors, "seed": seed}
     chosen |= {"taxonomy": taxonomy, "separator": separator, "structure": structure}
-    config = options.load_config(config_file, parameters, gazetteers, **chosen)
-    sources = source_files(config.gazetteers, config.vectors)
-    return Settings(config, [config_file, config.taxonomy, *sources])
+    return Settings(config_file, parameters or [], gazetteers or [], chosen)
 
 
 class Given(StrEnum):

@@ -19,7 +19,7 @@ def train(
     model: Annotated[Path, Option("--model", "-m", metavar="FILE", help="The model to write.")],
     dev: options.Dev = None,
     init: Annotated[
-        Path | None, Option(metavar="MODEL", help="Start from this model's weights.")
+        Path | None, Option(metavar="MODEL", help="Start from this model's settings and weights.")
     ] = None,
     *,
     settings: Settings,
@@ -39,6 +39,8 @@ def train(
     from finener.files import check_outputs
     from finener.recognizer import Recognizer
 
+    start = Recognizer.load(init) if init else None
+    settings.base = start.config if start else None
     check_outputs([model, log], [*corpora, *(dev or []), init, *settings.files])
     config = settings.config
     reading = reading._replace(lang=config.lang)
@@ -52,7 +54,7 @@ def train(
             workers=workers,
             cluster=cluster,
             checkpoint=checkpoint,
-            init=Recognizer.load(init) if init else None,
+            init=start,
             on_iteration=display,
         )
         recognizer.save(model)

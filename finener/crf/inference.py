@@ -56,6 +56,12 @@ class Inference:
             work.alpha, work.message, out,
         )  # fmt: skip
 
+    def path_score(self, scores: Array, path: Array) -> float:
+        """Of one sentence; -inf if the path is forbidden."""
+        ends = self._edges[[1, 2], path[[0, -1]]]
+        terms = scores[np.arange(len(path)), path], self.matrix[path[:-1], path[1:]], ends
+        return float(np.concatenate(terms).sum(dtype=np.float64))
+
     def marginals(
         self,
         scores: Array,

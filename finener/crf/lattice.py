@@ -87,11 +87,21 @@ class Paths:
 
     def log_z(self, allowed: Array | None = None) -> float:
         """The log of the summed exp(score) of all paths, or of those within a mask."""
-        scores, inference = self._scores.copy(), self._inference
-        if allowed is not None:
-            scores[:, : self._n_labels][~allowed] = -np.inf
+        scores, inference = self._within(allowed), self._inference
         moves = MoveCounts(inference)
         return inference.marginals(scores, self._block, self._work, np.empty_like(scores), moves)
+
+    def best(self, allowed: Array | None = None) -> tuple[Array, float]:
+        """The best path, or the best within a mask, and its score: -inf if there is none."""
+        scores, path = self._within(allowed), np.empty(len(self._scores), np.int32)
+        self._inference.best(scores, self._block, self._work, path)
+        return path, self._inference.path_score(scores, path)
+
+    def _within(self, allowed: Array | None) -> Array:
+        scores = self._scores.copy()
+        if allowed is not None:
+            scores[:, : self._n_labels][~allowed] = -np.inf
+        return scores
 
     def __iter__(self) -> Iterator[tuple[Array, float]]:
         """Each possible path with its score, best first.
@@ -100,12 +110,9 @@ class Paths:
         way back to the start. Viterbi's δ prices every detour of a path at once.
         """
         length, n_labels = len(self._scores), self._n_labels
-        best = np.empty(length, np.int32)
-        self._inference.best(self._scores, self._block, self._work, best)
+        (path, score), free = self.best(), length
         delta = self._work.alpha[1 : 1 + length, :n_labels].astype(np.float64)
         arriving = np.vstack([self._inference.matrix.T, np.zeros(n_labels)])
-        total = self._scores[np.arange(length), best].sum(dtype=np.float64)
-        total += arriving[best[1:], best[:-1]].sum()
 
         queue: list[tuple[float, int, float, Array, Iterator[tuple[float, int]], int]] = []
         order = count()
@@ -115,7 +122,6 @@ class Paths:
             if loss < np.inf:
                 heapq.heappush(queue, (loss - score, next(order), score, path, detours, cell))
 
-        path, score, free = best, float(total), length
         while True:
             yield path, score
             ways = delta[:free] + arriving[np.r_[path[1:], n_labels][:free]]

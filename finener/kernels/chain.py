@@ -234,7 +234,7 @@ def viterbi(
                 after = best[row + count + r] if r < continuing else len(arriving) - 1
                 highest = _row_max(delta, (own + r) * width, arriving, after * width)
                 best[row + r] = 0
-                for label in range(width):
+                for label in range(len(arriving) - 1):
                     if delta[own + r, label] + arriving[after, label] == highest:
                         best[row + r] = label
                         break

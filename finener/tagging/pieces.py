@@ -144,7 +144,7 @@ def _conll(
 ) -> str:
     """The columns, then the predicted tags and, if asked for, their entities' confidence."""
     length = len(columns[0])
-    if recognizer.model.labels.plain:
+    if not recognizer.model.labels.spelt:
         labels = {one.start: one.label for one in found}
         added = [[labels.get(at, "?") for at in range(length)]]
     else:
