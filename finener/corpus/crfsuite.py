@@ -15,6 +15,7 @@ from finener.errors import InputError
 from finener.files import LINE_END, Piece
 
 _NAME = re.compile(r"(?:[^\\:]+|\\[\\:]?)*+")
+_HAS_TEXT = re.compile("[=:]")
 _ESCAPE = re.compile(r"\\([\\:])")
 _NUMBER = re.compile(r"\s*[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
@@ -49,7 +50,7 @@ class Parser:
     doubt = ""
 
     def sentences(self, piece: Piece) -> Iterator[GivenSentence]:
-        """A token's first attribute stands in for its word."""
+        """A token's first attribute like `w=Hof` stands in for its word."""
         lines = LINE_END.split(piece.text) if "\r" in piece.text else piece.text.split("\n")
         first = 0
         for at, line in enumerate([*lines, ""]):
@@ -70,7 +71,7 @@ class Parser:
                     if ":" in cell or "\\" in cell:
                         cells[at], valued[len(names) + at] = self._attribute(cell, path, number)
             labels.append(_unescape(label))
-            words.append(cells[0] if cells else "_")
+            words.append(next(filter(_HAS_TEXT.search, cells), cells[0] if cells else "_"))
             sizes.append(len(cells))
             names += cells
         values = np.ones(len(names), np.float32)
