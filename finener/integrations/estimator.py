@@ -1,0 +1,281 @@
+"""`finener.CRF`: a scikit-learn estimator with the interface of `sklearn_crfsuite.CRF`."""
+
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice, pairwise
+from operator import eq
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from finener.algorithms import crfsuite_defaults, unused_settings
+from finener.arrays import Array, offsets
+from finener.config import Config
+from finener.corpus.given import Given, GivenSentence, add_spans
+from finener.crf.lattice import Lattice
+from finener.errors import ConfigError
+from finener.features.given import GivenExtractor, names_of
+from finener.files import PathLike, check_outputs
+from finener.integrations.crfsuite_output import shown_names
+from finener.integrations.items import batches
+from finener.recognizer import Recognizer
+from finener.training.progress import Iteration
+
+BATCHES_PER_LATTICE = 16
+
+_SETTING_NAMES = {
+    "min_freq": "feature.minfreq",
+    "all_possible_states": "feature.possible_states",
+    "all_possible_transitions": "feature.possible_transitions",
+    "pa_type": "type",
+}
+_NOT_SETTINGS = {"algorithm", "verbose", "model_filename", "keep_tempfiles", "workers"}
+_LONG_NAMES = {"averaged-perceptron": "ap", "passive-aggressive": "pa"}
+
+
+@dataclass
+class TrainingLog:
+    iterations: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def last_iteration(self) -> dict[str, Any] | None:
+        return self.iterations[-1] if self.iterations else None
+
+
+class _Fitted:
+    """A model, ready for tokens. Nothing here changes, so threads may share it."""
+
+    def __init__(self, recognizer: Recognizer, order: Iterable[str] = ()) -> None:
+        self.recognizer, self.model = recognizer, recognizer.model
+        if self.model.config.features != ("given",):
+            raise ValueError("this model makes its own features. Open it with Recognizer.load.")
+        self.extractor = GivenExtractor(self.model.attributes)
+        names = shown_names(self.model.labels)
+        self.names = np.array(names, object)  # What the user calls each of the model's labels.
+        self.classes = list(dict.fromkeys([*order, *names]))
+
+    def lattices(self, sentences: Iterable[Any]) -> Iterator[tuple[Lattice, list[slice]]]:
+        """Some of the sentences at a time, with each one's rows."""
+        remaining = batches(sentences)
+        while group := list(islice(remaining, BATCHES_PER_LATTICE)):
+            lengths = [length for _, own in group for length in own]
+            features = self.extractor.features(Given.join([given for given, _ in group]), lengths)
+            rows = [slice(*bounds) for bounds in pairwise(offsets(lengths).tolist())]
+            yield Lattice(self.model.chain, features), rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.recognizer, self.classes)
+
+
+@dataclass(eq=False, repr=False)
+class CRF(BaseEstimator):  # type: ignore[misc]
+    """A linear-chain CRF over your own features. None means CRFsuite's default.
+
+    A token is a dict, a list of strings or a numeric vector. The parameters up to `trainer_cls`
+    are sklearn-crfsuite's. `workers` is the number of processes, and the rest are finener's
+    settings of those names: for BIO tags, try `scheme="bioes", margin=2`.
+    """
+
+    algorithm: str | None = None
+    min_freq: float | None = None
+    all_possible_states: bool | None = None
+    all_possible_transitions: bool | None = None
+    c1: float | None = None
+    c2: float | None = None
+    max_iterations: int | None = None
+    num_memories: int | None = None
+    epsilon: float | None = None
+    period: int | None = None
+    delta: float | None = None
+    linesearch: str | None = None
+    max_linesearch: int | None = None
+    calibration_eta: float | None = None
+    calibration_rate: float | None = None
+    calibration_samples: int | None = None
+    calibration_candidates: int | None = None
+    calibration_max_trials: int | None = None
+    pa_type: int | None = None
+    c: float | None = None
+    error_sensitive: bool | None = None
+    averaging: bool | None = None
+    variance: float | None = None
+    gamma: float | None = None
+    verbose: bool = False
+    model_filename: PathLike | None = None
+    keep_tempfiles: bool = False
+    trainer_cls: Any = None
+    scheme: str | None = None
+    constrained: bool | None = None
+    margin: float | None = None
+    prune: float | None = None
+    patience: int | None = None
+    seed: int | None = None
+    workers: int | None = 1
+
+    def fit(
+        self,
+        X: Iterable[Any],
+        y: Iterable[Iterable[str]],
+        X_dev: Iterable[Any] | None = None,
+        y_dev: Iterable[Iterable[str]] | None = None,
+    ) -> Self:
+        """Learn afresh. Dev data is scored each iteration; with `patience`, it stops training."""
+        if (X_dev is None) != (y_dev is None):
+            raise ValueError("give both X_dev and y_dev, or neither.")
+        config, log = self._config(), TrainingLog()
+        check_outputs([self.model_filename], [])
+        sentences = _labelled(X, y)
+        dev = [] if X_dev is None or y_dev is None else _labelled(X_dev, y_dev)
+        labels = dict.fromkeys(chain.from_iterable(sentence.tags for sentence in sentences))
+        if not labels:
+            raise ValueError("there is no token to learn from.")
+        add_spans(sentences + dev, plain=list(labels) == ["O"])
+        if config.scheme != "plain" and (sentences[0].plain or {t[0] for t in labels} - {*"BIO"}):
+            raise ValueError(f"scheme={config.scheme!r} needs BIO tags, such as B-city and O.")
+
+        def note(step: Iteration) -> None:
+            before = sum(done["time"] for done in log.iterations)
+            entry = {"num": step.iteration, "loss": step.loss, "time": step.seconds - before}
+            entry |= {"active_features": step.active, "error_norm": step.gradient_norm}
+            log.iterations.append(entry | ({} if step.dev_f1 is None else {"dev_f1": step.dev_f1}))
+            if self.verbose:
+                print("  ".join(f"{name}={n:.6g}" for name, n in log.iterations[-1].items()))
+
+        recognizer = Recognizer.train(
+            sentences, config, dev=dev, workers=self.workers, on_iteration=note
+        )
+        self._fitted, self.training_log_ = _Fitted(recognizer, labels), log
+        if self.model_filename:
+            self.save(self.model_filename)
+        return self
+
+    def predict(self, X: Iterable[Any]) -> Array:
+        """An array that holds a list of labels for each sentence."""
+        fitted, found = self._ready(), list[list[str]]()
+        for lattice, rows in fitted.lattices(X):
+            found += map(fitted.names[lattice.best].tolist().__getitem__, rows)
+        return np.fromiter(found, object, len(found))
+
+    def predict_marginals(self, X: Iterable[Any]) -> Array:
+        """An array that holds, for each sentence, each token's `{label: probability}`."""
+        fitted, found = self._ready(), list[list[dict[str, float]]]()
+        to_classes = np.equal.outer(fitted.names, np.array(fitted.classes, object)).astype(float)
+        for lattice, rows in fitted.lattices(X):
+            marginals = (lattice.posterior.marginals @ to_classes).clip(0, 1).tolist()
+            tokens = [dict(zip(fitted.classes, row, strict=True)) for row in marginals]
+            found += map(tokens.__getitem__, rows)
+        return np.fromiter(found, object, len(found))
+
+    def predict_single(self, xseq: Iterable[Any]) -> list[str]:
+        return list(self.predict([xseq])[0])
+
+    def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[str, float]]:
+        return list(self.predict_marginals([xseq])[0])
+
+    def score(self, X: Iterable[Any], y: Iterable[Iterable[str]]) -> float:
+        """The share of tokens that get the right label."""
+        predicted = self.predict(X)
+        gold = _label_lists(y, list(map(len, predicted)))
+        right = sum(map(eq, chain.from_iterable(gold), chain.from_iterable(predicted)))
+        return float(right / max(sum(map(len, gold)), 1))
+
+    def save(self, path: PathLike) -> None:
+        """Write a finener model, for `model_filename` or `finener tag --from crfsuite`."""
+        self._ready().recognizer.save(path)
+
+    @property
+    def classes_(self) -> list[str]:
+        return list(self._ready().classes)
+
+    @property
+    def attributes_(self) -> list[str]:
+        """Those that have a weight."""
+        return names_of(self._ready().model.attributes)
+
+    @property
+    def num_attributes_(self) -> int:
+        return len(self.attributes_)
+
+    @property
+    def size_(self) -> int:
+        """The bytes of the model's file."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "model"))
+            return path.stat().st_size
+
+    @property
+    def state_features_(self) -> dict[tuple[str, str], float]:
+        """`{(attribute, label): weight}`, for the weights that are not zero."""
+        model = self._ready().model
+        layout, labels = model.chain.layout, np.array(model.labels.names, object)
+        attributes = np.repeat(np.array(self.attributes_, object), layout.sizes[1:])
+        return _nonzero(attributes, labels[layout.label], model.chain.state_weights)
+
+    @property
+    def transition_features_(self) -> dict[tuple[str, str], float]:
+        """`{(label, next label): weight}`, for the weights that are not zero."""
+        model = self._ready().model
+        pairs = np.array(model.labels.names, object)[np.argwhere(model.chain.transitions.weighted)]
+        return _nonzero(pairs[:, 0], pairs[:, 1], model.chain.transition_weights)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted") or bool(self.model_filename)
+
+    def _ready(self) -> _Fitted:
+        if not hasattr(self, "_fitted"):
+            if not self.model_filename:
+                raise NotFittedError("this CRF has no model. Call fit, or set model_filename.")
+            self._fitted = _Fitted(Recognizer.load(self.model_filename))
+        return self._fitted
+
+    def _config(self) -> Config:
+        algorithm = (self.algorithm or "lbfgs").lower()
+        algorithm = _LONG_NAMES.get(algorithm, algorithm)
+        unused, settings, ignored = unused_settings(algorithm) | {"trainer_cls"}, {}, []
+        for name, value in self.get_params(deep=False).items():
+            setting = _SETTING_NAMES.get(name, name.replace("calibration_", "calibration."))
+            if value is not None and setting in unused:
+                ignored.append(name)
+            elif value is not None and name not in _NOT_SETTINGS:
+                settings[setting] = value
+        if self.constrained:
+            settings.setdefault("scheme", "bio")
+        if ignored:
+            warnings.warn(f"{algorithm} ignores {', '.join(ignored)}.", stacklevel=3)
+        try:
+            return crfsuite_defaults(algorithm).with_settings(settings)
+        except ConfigError as error:
+            raise ValueError(str(error)) from None
+
+
+def _labelled(X: Iterable[Any], y: Iterable[Iterable[str]]) -> list[GivenSentence]:
+    parts = [part for given, lengths in batches(X) for part in given.split(lengths)]
+    label_lists = _label_lists(y, [len(part.sizes) for part in parts])
+    return [
+        GivenSentence(["_"] * len(labels), tags=labels, given=part)
+        for part, labels in zip(parts, label_lists, strict=True)
+        if labels
+    ]
+
+
+def _label_lists(y: Iterable[Iterable[str]], lengths: list[int]) -> list[list[str]]:
+    lists = list(map(list, y))
+    if len(lists) != len(lengths):
+        raise ValueError(f"there are {len(lengths)} sentences and {len(lists)} lists of labels.")
+    for number, (labels, length) in enumerate(zip(lists, lengths, strict=True)):
+        if len(labels) != length:
+            raise ValueError(f"sentence {number} has {length} tokens and {len(labels)} labels.")
+    for label in set(chain.from_iterable(lists)):
+        if not isinstance(label, str) or "\0" in label:
+            raise TypeError(f"a label must be a string with no NUL, not {label!r}.")
+    return [list(map(str, labels)) for labels in lists]  # NumPy has a string type of its own.
+
+
+def _nonzero(firsts: Array, seconds: Array, weights: Array) -> dict[tuple[str, str], float]:
+    entries = zip(firsts, seconds, weights.tolist(), strict=True)
+    return {(first, second): weight for first, second, weight in entries if weight}

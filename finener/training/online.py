@@ -1,0 +1,183 @@
+"""CRFsuite's online algorithms. They need the sentences in turn, so they run on the driver."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from finener.arrays import Array, Features, Rows, offsets
+from finener.config import Config
+from finener.crf.objective import Examples
+from finener.crf.online import OnlineChain
+from finener.errors import ConfigError
+from finener.kernels.online import AROW, PASSIVE_AGGRESSIVE, PERCEPTRON, SGD, Rule
+from finener.training.chain_stage import ChainStage, Selection
+from finener.training.progress import Listener, Outcome, optimise
+from finener.training.runs import Run
+from finener.training.shards import Shard
+
+NO_STEP = "no step lowers the loss any further"  # What `optimise` says when `step` is False.
+_VECTORS = ("raw_weights", "variance", "timed")
+
+
+def learn_online(
+    stage: ChainStage,
+    config: Config,
+    initial: Array | None = None,
+    listener: Listener | None = None,
+    dev_f1: Callable[[Array], float] | None = None,
+    run: Run | None = None,
+) -> Outcome:
+    optimiser, no_other_rule = Online(stage, config, initial), replace(config, delta=0, epsilon=0)
+    outcome = optimise(lambda: optimiser, no_other_rule, listener, dev_f1, run=run)
+    reason = outcome.stopped_because.replace(NO_STEP, optimiser.finished or NO_STEP)
+    return outcome._replace(stopped_because=reason)
+
+
+class Online:
+    """An optimiser whose step is one pass over the sentences, in a seeded random order."""
+
+    def __init__(self, stage: ChainStage, config: Config, initial: Array | None) -> None:
+        if len(stage.costs) > len(stage.labels):
+            raise ConfigError(
+                f"{config.algorithm} needs one known label on each token, and the corpus is "
+                "partly annotated. Use -a lbfgs."
+            )
+        self._config = config
+        examples = list(stage.corpus.collect(_examples, stage.selections))
+        features, gold, self._sentences = _joined(examples, stage.corpus.attribute_ids)
+        self._chain = OnlineChain(features, gold, stage.layout, stage.transitions, stage.costs)
+        self._averaged = config.algorithm == "ap" or (config.algorithm == "pa" and config.averaging)
+        self.weights = np.zeros(self._chain.n_weights, np.float32)
+        if initial is not None:
+            self.weights[:] = initial
+        self._rule = self._choose_rule()
+        self._chain.reset(self.weights, config.variance if config.algorithm == "arow" else 1)
+        self._losses: list[float] = []
+
+    @property
+    def finished(self) -> str:
+        """Why to stop, if it is time. Losses are noisy, so the best ones are compared."""
+        config, losses = self._config, self._losses
+        if losses and self._rule.kind != SGD and losses[-1] < config.epsilon * len(self._sentences):
+            return "the mean loss of a sentence fell below epsilon"
+        earlier, recent = losses[: -config.period], losses[-config.period :]
+        if config.delta and earlier and min(earlier) <= (1 + config.delta) * min(recent):
+            return (
+                f"the loss fell by less than {100 * config.delta:g}% in {config.period} iterations"
+            )
+        return ""
+
+    def step(self) -> bool:
+        """`gradient_norm` is then how far the weights have moved."""
+        if self.finished:
+            return False
+        loss = self._chain.learn(self._shuffled(self._chain.time + 1), self._rule)
+        before, self.weights = (
+            self.weights,
+            self._chain.weights(self._rule, averaged=self._averaged),
+        )
+        self.weight_norm, self.gradient_norm = _norm(self.weights), _norm(self.weights - before)
+        self.active = int(np.count_nonzero(self.weights))
+        self.loss = loss + (self._rule.kind == SGD) * self._config.c2 * self.weight_norm**2
+        if not math.isfinite(self.loss):
+            raise ConfigError(
+                f"the weights overflowed under {self._config.algorithm}. Scale the attributes' "
+                "values toward 1, or use -a lbfgs."
+            )
+        self._losses.append(self.loss)
+        return True
+
+    def state(self) -> dict[str, Any]:
+        vectors = dict(zip(_VECTORS, self._chain.state, strict=False))
+        return vectors | {"time": self._chain.time, "own_losses": self._losses}
+
+    def restore(self, weights: Array, state: Mapping[str, Array]) -> None:
+        self.weights, self._chain.time = weights, int(state["time"])
+        self._losses = state["own_losses"].tolist()
+        for name, vector in zip(_VECTORS, self._chain.state, strict=False):
+            vector[:] = state[name]
+
+    def close(self) -> None:
+        pass
+
+    def _shuffled(self, time: int) -> Array:
+        return np.random.default_rng([self._config.seed, time]).permutation(self._sentences)
+
+    def _choose_rule(self) -> Rule:
+        config = self._config
+        if config.algorithm == "l2sgd":
+            return self._calibrated()
+        if config.algorithm == "arow":
+            return Rule(AROW, math.inf, config.gamma, 1.0)
+        if config.algorithm == "ap":
+            return Rule(PERCEPTRON, 1.0, 0.0, 0.0)
+        largest = config.c if config.type == "1" else math.inf
+        slack = (0.5 / config.c if config.c else math.inf) if config.type == "2" else 0.0
+        return Rule(PASSIVE_AGGRESSIVE, largest, slack, 0.5 * config.error_sensitive)
+
+    def _calibrated(self) -> Rule:
+        """The first rate that gives the least loss in one pass over a sample."""
+        config, chain = self._config, self._chain
+        sample = self._shuffled(0)[: config.calibration_samples]
+        decay = 2 * config.c2 / len(self._sentences)
+
+        def loss_at(rate: float) -> float:
+            chain.reset(self.weights)
+            rule = Rule(SGD, rate, decay, 0.0)
+            loss = chain.learn(sample, rule, give_up=rate > 0)
+            loss += decay / 2 * len(sample) * _norm(chain.weights(rule)) ** 2
+            return loss if math.isfinite(loss) else math.inf
+
+        # Rates rise from calibration.eta while they help at all, and then fall from it.
+        untrained, losses = loss_at(0.0), dict[float, float]()
+        rate, factor, wanted = config.calibration_eta, config.calibration_rate, 0
+        for _ in range(config.calibration_max_trials):
+            losses[rate] = loss_at(rate)
+            helps = losses[rate] < untrained
+            wanted += helps
+            if factor > 1 and (not helps or wanted == config.calibration_candidates):
+                rate, factor, wanted = config.calibration_eta, 1 / factor, 0
+            elif wanted == config.calibration_candidates:
+                break
+            rate *= factor
+        return Rule(SGD, min(losses, key=lambda rate: (losses[rate], rate)), decay, 0.0)
+
+
+def _norm(vector: Array) -> float:
+    return math.sqrt(np.einsum("i,i", vector, vector, dtype=np.float64))
+
+
+def _examples(shard: Shard, selection: Selection) -> Examples:
+    return selection.examples(shard)
+
+
+def _joined(parts: list[Examples], ids: list[Array]) -> tuple[Features, Array, Array]:
+    """The shards as one: features, gold labels, and the chosen sentences that have tokens."""
+    shards = [examples.features for examples in parts]
+    lengths = np.concatenate([np.diff(shard.starts) for shard in shards])
+    first_word = offsets([shard.of_words.n_items for shard in shards]).tolist()
+    features = Features(
+        offsets(lengths),
+        np.concatenate([shard.word + at for shard, at in zip(shards, first_word, strict=False)]),
+        _joined_rows([shard.of_words for shard in shards], ids),
+        _joined_rows([shard.of_tokens for shard in shards], ids),
+    )
+    firsts = offsets([len(shard.starts) - 1 for shard in shards])
+    chosen = np.concatenate([e.sentences + at for e, at in zip(parts, firsts, strict=False)])
+    gold = np.concatenate([examples.gold for examples in parts])
+    return features, gold, chosen[lengths[chosen] > 0]
+
+
+def _joined_rows(parts: list[Rows], ids: list[Array]) -> Rows:
+    valued = any(len(rows.values) for rows in parts)
+    values = [
+        r.values if len(r.values) else np.ones(valued * len(r.ids), np.float32) for r in parts
+    ]
+    return Rows(
+        offsets(np.concatenate([np.diff(rows.start) for rows in parts])),
+        np.concatenate([own[rows.ids] for rows, own in zip(parts, ids, strict=True)]),
+        np.concatenate(values),
+    )
