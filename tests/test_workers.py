@@ -15,6 +15,7 @@ from support import TEST, TRAIN
 from finener import Config, Recognizer, read_corpus
 from finener.corpus.documents import sentences_of
 from finener.training import launch
+from finener.training.chain_stage import ChainStage
 
 START_METHODS = sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods()))
 
@@ -27,15 +28,16 @@ def start_method(request):
     multiprocessing.set_start_method(before, force=True)
 
 
-def loss_and_sorted_gradient(workers):
+def loss_and_gradient(workers, cluster=None):
     """Sharding renumbers the weights, so each is set from its own feature's count."""
-    sentences = sentences_of(read_corpus(TRAIN))
-    with launch.open_trainer(sentences, Config(), workers) as driver:
+    sentences, config = sentences_of(read_corpus(TRAIN)), Config()
+    with launch.open_trainer(sentences, config, workers, cluster) as trainer:
         assert len(multiprocessing.active_children()) == workers - 1
-        problem = driver.problem(np.ones(len(sentences), bool))
-        weights = np.sin(problem.energy) / 5
+        corpus = trainer.corpus
+        stage = ChainStage(corpus, corpus.by_shard(np.ones(len(sentences), bool)), config)
+        weights = np.sin(stage.energy) / 5
         gradient = np.empty_like(weights)
-        return problem.objective(weights, gradient), np.sort(gradient)
+        return stage.spread().objective(weights, gradient), gradient
 
 
 @pytest.mark.parametrize("memfd", [True, False])
@@ -43,9 +45,9 @@ def test_several_workers_give_the_gradient_of_one(start_method, memfd, monkeypat
     monkeypatch.setattr(launch, "TOKENS_PER_WORKER", 100)
     if not memfd:  # As on macOS and Windows.
         monkeypatch.delattr(os, "memfd_create", raising=False)
-    (loss, gradient), (sharded_loss, sharded) = map(loss_and_sorted_gradient, (1, 3))
+    (loss, gradient), (sharded_loss, sharded) = map(loss_and_gradient, (1, 3))
     assert sharded_loss == pytest.approx(loss, rel=1e-6)
-    assert_allclose(sharded, gradient, rtol=1e-4, atol=1e-4)
+    assert_allclose(np.sort(sharded), np.sort(gradient), rtol=1e-4, atol=1e-4)
     assert not multiprocessing.active_children()
 
 

@@ -1,6 +1,5 @@
 """The way to a Dask cluster: whom we can work with, and calls that end when their worker does."""
 
-# mypy: ignore-errors
 import asyncio
 import logging
 import operator
@@ -13,7 +12,7 @@ from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
-from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed import Client, Future, KilledWorker, LocalCluster, Security, rpc
 
 from finener import __version__
 from finener.errors import WorkerError
@@ -58,12 +57,22 @@ def _client(address: Any) -> Client:
             f"{address!r} is not a cluster. Write tcp://HOST:PORT, tls://HOST:PORT or local."
         )
     try:
-        return Client(address, timeout=CONNECTING, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        with futures.ThreadPoolExecutor(1) as thread:  # A notebook's thread has a loop already.
+            thread.submit(asyncio.run, _greet(address)).result()
+        return Client(address, set_as_default=False)
+    except Exception as error:  # Whatever else listens there may answer anything.
         raise WorkerError(
             f"{address}: no Dask scheduler answers there ({_brief(error)}). Use the address that "
             "`dask scheduler` printed, and for tls:// set distributed.comm.tls in Dask's settings."
         ) from None
+
+
+async def _greet(address: str) -> None:
+    """A client would wait for ever on a port that opens and says nothing, as a dashboard's does."""
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as server:
+        kind = (await asyncio.wait_for(server.identity(), CONNECTING))["type"]
+    if kind != "Scheduler":
+        raise ValueError(f"it is a {kind}")
 
 
 class Lost(Exception):
@@ -151,8 +160,10 @@ class Connection:
 
     def _listed(self) -> dict[str, int]:
         try:
-            scheduler = self._client.scheduler
-            workers = self._client.sync(scheduler.identity, n_workers=-1)["workers"]
+            ask = self._client.scheduler.identity
+            workers = self._client.sync(ask, n_workers=-1, callback_timeout=LONGEST_PAUSE)[
+                "workers"
+            ]
         except (OSError, AttributeError, RuntimeError):  # A closed client has no scheduler.
             raise WorkerError(
                 f"{self._address}: the scheduler has gone. Start it again and repeat the command; "

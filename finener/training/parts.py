@@ -4,7 +4,6 @@ import hashlib
 import pickle
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
@@ -47,7 +46,8 @@ class Parts:
         if isinstance(self._kept, list):
             return self._kept[low:high]
         numbers = range(low // BATCH, (high - 1) // BATCH + 1)
-        return _Pickled([self._kept[number] for number in numbers], low % BATCH, high - low)
+        wanted = range(low % BATCH, low % BATCH + high - low)
+        return _Pickled([self._kept[number] for number in numbers], wanted)
 
     def _noted(self, sentences: Iterator[Sentence]) -> Iterator[list[Sentence]]:
         while batch := list(islice(sentences, BATCH)):
@@ -66,20 +66,24 @@ def digest(sentences: Iterable[Sentence]) -> str:
 
 
 class _Pickled(Sequence[Sentence]):
-    """Sentences that stay bytes until they are read, which is on a worker."""
+    """Sentences that stay bytes on the driver, and arrive on a worker as a list."""
 
-    def __init__(self, batches: list[bytes], skip: int, count: int) -> None:
-        self._batches, self._wanted = batches, slice(skip, skip + count)
+    def __init__(self, batches: list[bytes], wanted: range) -> None:
+        self._batches, self._wanted = batches, wanted
 
-    @cached_property
-    def _sentences(self) -> list[Sentence]:
-        return [s for batch in self._batches for s in pickle.loads(batch)][self._wanted]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._batches, self._wanted)
 
     def __len__(self) -> int:
-        return len(self._sentences)
+        return len(self._wanted)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._sentences[index]
+        batch, within = divmod(self._wanted[index], BATCH)
+        return pickle.loads(self._batches[batch])[within]
 
     def __iter__(self) -> Iterator[Sentence]:
-        return iter(self._sentences)
+        return iter(_unpickle(self._batches, self._wanted))
+
+
+def _unpickle(batches: list[bytes], wanted: range) -> list[Sentence]:
+    return [s for batch in batches for s in pickle.loads(batch)][wanted.start : wanted.stop]

@@ -12,6 +12,7 @@ import numpy as np
 from finener.arrays import Array
 from finener.config import Config
 from finener.optimize import Objective, Optimiser
+from finener.optimize.descent import Descent
 from finener.optimize.lbfgs import LBFGS, precondition
 from finener.optimize.stopping import StopRule
 from finener.training.runs import Run
@@ -49,6 +50,15 @@ class Task(NamedTuple):
         weights = np.zeros(len(self.energy), np.float32)
         if self.initial is not None:
             weights[:] = self.initial
+        if config.algorithm in ("adagrad", "gd"):
+            adaptive = config.algorithm == "adagrad"
+            # The loss is a sum, so its curvature grows with the commonest feature's count.
+            rate = config.learning_rate or (
+                0.1 if adaptive else 1 / self.energy.max(initial=1).item()
+            )
+            return Descent(
+                self.objective, weights, rate, c1=config.c1, c2=config.c2, adaptive=adaptive
+            )
         return LBFGS(
             self.objective,
             weights,

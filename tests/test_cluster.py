@@ -1,0 +1,212 @@
+"""Training on Dask, with a real scheduler and real worker processes on 127.0.0.1."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from functools import partial
+from itertools import repeat
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from support import ROOT, TEST, TRAIN, error_line
+from test_workers import loss_and_gradient
+
+from finener import Config, Recognizer, Sentence, Span, read_corpus
+from finener.corpus.documents import sentences_of
+from finener.engines import cluster as cluster_engine
+from finener.engines import connection
+from finener.engines.teams import share_out
+from finener.errors import InputError
+from finener.training import launch
+from finener.training.parts import Parts
+
+CONVERGED = Config(delta=1e-5)
+
+
+class Cluster:
+    """A scheduler in this process. Its workers have no nanny, so the dead stay dead."""
+
+    def __init__(self, folder):
+        self._folder, self._processes = folder, []
+        self._scheduler = LocalCluster(
+            n_workers=0,
+            host="127.0.0.1",
+            protocol="tcp://",
+            scheduler_port=0,
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        )
+        self.address = self._scheduler.scheduler_address
+        self.client = Client(self.address, set_as_default=False)
+
+    def grow_to(self, count, threads=1, path=ROOT):
+        self._processes = [process for process in self._processes if process.poll() is None]
+        command = [
+            sys.executable, "-m", "distributed.cli.dask_worker", self.address, "--no-nanny",
+            "--nthreads", str(threads), "--host", "127.0.0.1", "--no-dashboard",
+            "--dashboard-address", "127.0.0.1:0", "--local-directory", self._folder,
+        ]  # fmt: skip
+        environment = os.environ | {"PYTHONPATH": str(path)}
+        for _ in range(count - len(self._processes)):  # In a folder that has no corpus.
+            self._processes.append(subprocess.Popen(command, cwd=self._folder, env=environment))
+        self.client.wait_for_workers(count, timeout=120)
+
+    def kill(self, pid):
+        [process] = [process for process in self._processes if process.pid == pid]
+        process.kill()
+        process.wait()
+
+    def pids(self):
+        return list(self.client.run(os.getpid, on_error="ignore").values())
+
+    def holders(self):
+        return {worker for worker, keys in self.client.has_what().items() if keys}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        for process in self._processes:
+            self.kill(process.pid)
+        self._scheduler.close()
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("workers")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    shared_cluster.grow_to(2)
+    return shared_cluster
+
+
+def test_the_three_engines_agree(cluster, monkeypatch):
+    monkeypatch.setattr(launch, "TOKENS_PER_WORKER", 100)
+    (loss, gradient), processes = loss_and_gradient(1), loss_and_gradient(4)
+    dask = loss_and_gradient(1, cluster.client)
+    for other_loss, other in (processes, dask):
+        assert other_loss == pytest.approx(loss, rel=1e-5)
+        assert np.linalg.norm(np.sort(other) - np.sort(gradient)) < 1e-5 * np.linalg.norm(gradient)
+    assert_allclose(dask[1], processes[1], rtol=1e-5, atol=1e-4)  # Both have four shards.
+    assert cluster.client.status == "running"
+
+
+def test_a_death_and_a_newcomer_leave_the_tags_of_local_training(cluster, monkeypatch):
+    monkeypatch.setattr(cluster_engine, "POLLING", 0)  # Look for newcomers at every step.
+    holders = {}
+
+    def meddle(step):
+        holders[step.iteration] = cluster.holders()
+        if step.iteration == 2:
+            cluster.kill(cluster.pids()[0])
+        if step.iteration == 5:
+            cluster.grow_to(2, threads=2)
+
+    test = sentences_of(read_corpus(TEST))
+    remote = Recognizer.train(TRAIN, CONVERGED, cluster=cluster.address, on_iteration=meddle)
+    local = Recognizer.train(TRAIN, CONVERGED)
+    assert [len(holders[n]) for n in (1, 4, 8)] == [2, 1, 2] and holders[8] != holders[1]
+    assert remote.tag_sentences(test) == local.tag_sentences(test)
+    assert remote.model.training["loss"] == pytest.approx(local.model.training["loss"], rel=1e-4)
+
+
+def test_a_worker_may_die_while_it_builds_a_shard(cluster):
+    victim = cluster.pids()[0]
+
+    def build(part):
+        if os.getpid() == victim:
+            os.kill(victim, signal.SIGKILL)
+        return part * 10
+
+    with cluster_engine.ClusterEngine(cluster.client) as engine:
+        shards = engine.place(build, iter(range(6)))
+        sums = engine.derive(shards, lambda shard, more: shard + more, range(6))
+        assert list(engine.collect(sums, max, repeat(0))) == [0, 11, 22, 33, 44, 55]
+    assert victim not in cluster.pids()
+
+
+def test_a_worker_gets_only_its_own_weights_and_each_resource_once(shared_cluster):
+    shared_cluster.grow_to(1)
+
+    def build(resource, _):
+        return lambda weights, gradient: np.copyto(gradient, weights) or resource
+
+    with cluster_engine.ClusterEngine(shared_cluster.client) as engine:
+        identities = engine.place(partial(lambda big, _: (os.getpid(), id(big)), [0]), range(8))
+        assert len(set(engine.collect(identities, lambda own, _: own, repeat(None)))) <= 2
+
+        shards = engine.place(partial(build, 1.5), range(2))
+        objective = engine.objective(shards, [np.array([9, 2]), np.array([2, 5])], 10**6)
+        weights, gradient = np.arange(10**6, dtype=np.float32), np.ones(10**6, np.float32)
+        assert objective(weights, gradient) == 3
+        assert {n: gradient[n] for n in np.flatnonzero(gradient)} == {2: 4, 5: 5, 9: 9}
+        received = shared_cluster.client.run_on_scheduler(
+            lambda dask_scheduler: [
+                group.nbytes_total for group in dask_scheduler.task_groups.values()
+            ]
+        )
+        assert max(received) < weights.nbytes / 10
+
+
+def test_cv_of_a_tree_model_with_adagrad_scores_as_it_does_locally(shared_cluster, cli):
+    shared_cluster.grow_to(1)
+    command = "cv", TEST, "-k", 2, "--json", "-a", "adagrad", "-p", "max_iterations=8"
+    command += "--structure", "tree"
+    local, remote = cli(*command), cli(*command, "--cluster", shared_cluster.address)
+    assert json.loads(remote.stdout)["f1"] == json.loads(local.stdout)["f1"] > 0.3
+
+
+def test_a_shard_reports_bad_input_as_it_would_locally(shared_cluster):
+    shared_cluster.grow_to(1)
+    with pytest.raises(InputError, match=r"a\.conll:7: .* outside its sentence"):
+        corpus = [Sentence(["a"], [Span(0, 2, "x")], path="a.conll", line=7)]
+        Recognizer.train(corpus, cluster=shared_cluster.client)
+
+
+def test_an_unusable_cluster_is_refused_in_one_line(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECTING", 0.5)
+    monkeypatch.setattr(cluster_engine, "FIRST_WORKER_SECONDS", 0)
+
+    def refusal(address):
+        return error_line(cli("train", TEST, "-m", tmp_path / "m", "--cluster", address, status=1))
+
+    assert "Write tcp://HOST:PORT" in refusal("")
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert "no Dask scheduler answers" in refusal(address)
+        ours.listen()  # And stays silent.
+        assert "no Dask scheduler answers" in refusal(address)
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "finener.py").write_text("__version__ = '0.0.1'")
+    with Cluster(tmp_path) as cluster:
+        assert "no worker" in refusal(cluster.address)
+        cluster.grow_to(1, path=tmp_path / "old")
+        assert "has finener 0.0.1" in refusal(cluster.address)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "pip install 'finener[cluster]'" in refusal("local")
+    assert not (tmp_path / "m").exists()
+
+
+@pytest.mark.parametrize("count", [1, 3, 1000])
+def test_parts_on_disk_are_the_parts_in_memory(count):
+    sentences = sentences_of(read_corpus(TRAIN))
+    kept, spooled = (list(Parts(sentences, on_disk=way).cut(count)) for way in (False, True))
+    assert list(map(list, spooled)) == kept and all(kept)
+    assert [sentence for part in kept for sentence in part] == sentences
+
+
+def test_shards_move_only_to_even_the_load():
+    assert share_out([None] * 6, {"a": 1, "b": 2}).count("b") == 4
+    assert share_out(list("abab"), {"a": 1, "b": 1}) == list("abab")
+    assert share_out(list("abab"), {"a": 1, "b": 1, "c": 1}) == list("cbab")
+    assert share_out(list("abcabc"), {"a": 1, "b": 1}) == list("abaabb")
