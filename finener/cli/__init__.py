@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from finener import __version__
-from finener.cli import cv, evaluate, explain, inspect, tag, train
+from finener.cli import check, convert, cv, evaluate, explain, inspect, tag, train
 from finener.cli.console import reports_errors, show_notices
 
 app = typer.Typer(
@@ -29,6 +29,8 @@ app.command("eval")(reports_errors(evaluate.evaluate))
 app.command("cv")(reports_errors(cv.cv))
 app.command("inspect")(reports_errors(inspect.inspect))
 app.command("explain")(reports_errors(explain.explain))
+app.command("check")(reports_errors(check.check))
+app.command("convert")(reports_errors(convert.convert))
 
 
 def _show_version(asked: bool) -> None:

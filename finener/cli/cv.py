@@ -46,7 +46,7 @@ def cv(
 
     check_outputs([predictions, log, report], [*corpora, *(dev or []), *settings.files])
     config = settings.config
-    reading = reading._replace(lang=config.lang)
+    reading = reading.for_config(config)
     corpus, held_out = (read_corpus(*paths, reading=reading) for paths in (corpora, dev or []))
     with TrainingDisplay(config, log, folds=k) as display:
 

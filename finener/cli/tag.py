@@ -11,6 +11,7 @@ from typer import Argument, BadParameter, Exit, Option
 from finener.cli import options, reporting
 from finener.cli.console import say
 from finener.cli.groups import takes
+from finener.cli.reading import TagColumn, TokenColumn
 from finener.cli.settings import decoding_options
 from finener.errors import InputError
 
@@ -20,6 +21,7 @@ class Reads(StrEnum):
     lines = "lines"
     conll = "conll"
     jsonl = "jsonl"
+    csv = "csv"
 
 
 class Writes(StrEnum):
@@ -52,7 +54,7 @@ def tag(
         Writes | None,
         Option("--to", help="[default: conll for CoNLL, inline on a terminal, else jsonl]"),
     ] = None,
-    text_field: Annotated[str, Option(metavar="NAME", help="The JSON field to tag.")] = "text",
+    text_field: Annotated[str, Option(metavar="NAME", help="The field or column to tag.")] = "text",
     confidence: Annotated[
         bool, Option("--confidence", help="Give each entity's probability.")
     ] = False,
@@ -64,14 +66,16 @@ def tag(
     ] = False,
     *,
     decoding: dict[str, Any],
-    on_error: Annotated[OnError, Option(help="What to do at a bad JSON line.")] = OnError.stop,
+    on_error: Annotated[OnError, Option(help="What to do at a bad record.")] = OnError.stop,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
     ] = None,
     workers: options.Workers = None,
     encoding: options.Encoding = "utf-8",
+    token_column: TokenColumn = None,
+    tag_column: TagColumn = None,
 ) -> None:
-    """Find the entities in raw text, JSON lines or CoNLL files.
+    """Find the entities in raw text, JSON lines, CSV or CoNLL files.
 
     Example: echo "Stau auf der A 9 bei Hof." | finener tag -m traffic.model
     """
@@ -117,7 +121,9 @@ def tag(
     ):
         for path, name in zip(paths, named, strict=True):
             own = formats._replace(reads=name or "text")
-            for tagged in tagger.tag(path, encoding, own, doubt_text=not name):
+            for tagged in tagger.tag(
+                path, encoding, own, token_column, tag_column, doubt_text=not name
+            ):
                 out.write(tagged.output)
                 out.flush()
                 for message in tagged.skipped:

@@ -35,7 +35,7 @@ def train(
     """
     began = time.perf_counter()
     from finener.cli.progress import TrainingDisplay
-    from finener.corpus.reading import read_corpus, stream_documents
+    from finener.corpus.reading import read_corpus, stream_corpus
     from finener.files import check_outputs
     from finener.recognizer import Recognizer
 
@@ -43,9 +43,9 @@ def train(
     settings.base = start.config if start else None
     check_outputs([model, log], [*corpora, *(dev or []), init, *settings.files])
     config = settings.config
-    reading = reading._replace(lang=config.lang)
-    corpus = (document for path in corpora for document in stream_documents(path, reading))
+    reading = reading.for_config(config)
     held_out = read_corpus(*dev or [], reading=reading)
+    corpus = stream_corpus(corpora, reading, held_out)
     with running.keeping_what_was_learnt(model), TrainingDisplay(config, log) as display:
         recognizer = Recognizer.train(
             corpus,

@@ -6,9 +6,9 @@ from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
 from finener.corpus.annotations import marks_of, read_entities
-from finener.corpus.conll import DOCSTART, Block, ConllLayout
+from finener.corpus.conll import Block, ConllLayout
 from finener.corpus.documents import Entity, Excerpt, Sentence
-from finener.corpus.schemes import OUTSIDE, tags_from_spans
+from finener.corpus.schemes import tags_from_spans
 from finener.errors import InputError
 from finener.files import Piece
 from finener.prediction import Prediction
@@ -76,9 +76,9 @@ def _tag_raw(recognizer: Recognizer, piece: Piece, formats: Formats) -> Tagged:
     if formats.writes == "conll":
         sentences = [sentence for own in recognizer.split(texts, marks) for sentence in own]
         predicted = recognizer.predict(sentences, **formats.decoding)
-        columns = ([s.words] for s in sentences)
+        blocks = (Block([], [list(s.words)], 0) for s in sentences)
         output = "".join(
-            _conll(recognizer, *pair, formats) for pair in zip(columns, predicted, strict=True)
+            _conll(recognizer, *pair, formats) for pair in zip(blocks, predicted, strict=True)
         )
     elif formats.reads_labels or formats.n_best or formats.marginals:
         output = _tag_sentences(recognizer, found, recognizer.split(texts, marks), formats)
@@ -120,39 +120,22 @@ def _tag_conll(
             _tag_sentences(recognizer, found, [[s] for s in sentences], formats), [], fatal
         )
     predicted = iter(recognizer.predict(sentences, **formats.decoding))
-    output = [
-        _heading(block, formats)
-        + (_conll(recognizer, block.columns, next(predicted), formats) if block.columns else "\n")
-        for block in blocks
-    ]
-    return Tagged("".join(output), [], fatal)
+    found_in = ((block, next(predicted) if block.columns else []) for block in blocks)
+    return Tagged("".join(_conll(recognizer, *pair, formats) for pair in found_in), [], fatal)
 
 
-def _heading(block: Block, formats: Formats) -> str:
-    added = [OUTSIDE, "-"] if formats.decoding.get("confidence") else [OUTSIDE]
-    return "".join(
-        "\t".join([*line.split(), *added]) + "\n" if line.startswith(DOCSTART) else line + "\n"
-        for line in block.heading
-    )
-
-
-def _conll(
-    recognizer: Recognizer,
-    columns: Sequence[Sequence[str]],
-    found: list[Prediction],
-    formats: Formats,
-) -> str:
-    """The columns, then the predicted tags and, if asked for, their entities' confidence."""
-    length = len(columns[0])
+def _conll(recognizer: Recognizer, block: Block, found: list[Prediction], formats: Formats) -> str:
+    """The block, then the predicted tags and, if asked for, their entities' confidence."""
+    length = len(block.columns[0]) if block.columns else 0
     if not recognizer.model.labels.spelt:
         labels = {one.start: one.label for one in found}
-        added = [[labels.get(at, "?") for at in range(length)]]
+        added = {"predicted": [labels.get(at, "?") for at in range(length)]}
     else:
-        added = [tags_from_spans([one.span for one in found], length)]
+        added = {"predicted": tags_from_spans([one.span for one in found], length)}
     if formats.decoding.get("confidence"):
         shown = {at: f"{one.confidence:.4f}" for one in found for at in range(one.start, one.end)}
-        added.append([shown.get(at, "-") for at in range(length)])
-    return "\n".join(map("\t".join, zip(*columns, *added, strict=True))) + "\n\n"
+        added["confidence"] = [shown.get(at, "-") for at in range(length)]
+    return block.written(added)
 
 
 def _as_text(sentence: Sentence) -> Sentence:
