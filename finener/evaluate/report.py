@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -55,6 +56,9 @@ def render_report(analysis: "Analysis", title: str, baseline: "Analysis | None")
         for label, own in fold["per_type"].items():
             f1_by_fold[label].append(own["f1"])
     disputed = analysis.disputed()[:MAX_DISPUTED] if folds else []
+    # A page is sent on, so it leaves out the folder that the files share.
+    paths = list({passage.sentence.path for passage in analysis.passages})
+    hidden = os.path.commonprefix(paths).rfind(os.sep) + 1  # noqa: RUF071
     return templates.get_template("report.html").render(
         title=title,
         scores=scores,
@@ -70,6 +74,7 @@ def render_report(analysis: "Analysis", title: str, baseline: "Analysis | None")
         settings=analysis.settings and json.dumps(analysis.settings, indent=2, ensure_ascii=False),
         kinds=MEANINGS,
         measures=MEASURE_NAMES,
+        source=lambda mistake: mistake.source[hidden:],
         excerpt=_excerpt,
         describe_test=describe_test,
         verdict=verdict,

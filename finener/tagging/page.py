@@ -9,14 +9,17 @@ from finener.evaluate.wording import percent
 from finener.pages import templates
 from finener.tagging.records import Record
 
-GOLDEN_ANGLE = 137.5  # However many types there are, it keeps neighbours' hues far apart.
+GOLDEN_ANGLE = 137.5
 
 
 class Page:
     """`head`, then `records` any number of times, then `tail`."""
 
-    def __init__(self, types: Iterable[str]) -> None:
-        self._hues = {name: int(25 + n * GOLDEN_ANGLE) % 360 for n, name in enumerate(types)}
+    def __init__(self, types: Sequence[str]) -> None:
+        # Evenly round the colour wheel, in an order that keeps similar names apart.
+        wheel = sorted(enumerate(types), key=lambda pair: pair[0] * GOLDEN_ANGLE % 360)
+        hues = {name: 25 + 360 * rank // len(types) for rank, (_, name) in enumerate(wheel)}
+        self._hues = dict(sorted(hues.items()))
         self._macros: Any = templates.get_template("tagged.html").module
 
     def head(self, title: str) -> str:
