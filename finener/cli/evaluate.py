@@ -1,20 +1,79 @@
-from finener.cli import options
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from finener import __version__
+from finener.cli import options, reporting
+from finener.cli.groups import takes
+from finener.cli.reading import reads_corpora
+from finener.cli.settings import decoding_options
+from finener.corpus.options import AS_FOUND, Reading
 
 
+@reads_corpora
+@takes(decoding=decoding_options)
 def evaluate(
-    corpora: options.Corpora,
-    model: options.ModelToRead,
+    files: Annotated[
+        list[Path],
+        Argument(
+            metavar="FILE...",
+            help="With -m, labelled files. Without, the output of `tag` on CoNLL or of "
+            "`cv --predictions`; two such files are compared. - is standard input.",
+        ),
+    ],
+    model: Annotated[
+        Path | None, Option("--model", "-m", metavar="FILE", help="The model to score.")
+    ] = None,
     as_json: options.AsJson = False,
-    encoding: options.Encoding = "utf-8",
+    examples: reporting.Examples = 0,
+    report: reporting.Report = None,
+    *,
+    decoding: dict[str, Any],
+    reading: Reading = AS_FOUND,
 ) -> None:
-    """Score a model on labelled files.
+    """Score a model or saved predictions, and analyse the errors.
 
-    Example: finener eval -m traffic.model test.conll
+    Example: finener eval -m traffic.model test.conll --report report.html
     """
+    if not model and len(files) > 2:
+        raise BadParameter("without -m MODEL, give one file of predictions, or two to compare.")
+    if not model and decoding != decoding_options():
+        raise BadParameter("the options that change how a model tags need -m MODEL.")
     from finener.cli import tables
+    from finener.cli.analysis import compared, explained
     from finener.corpus.reading import read_corpus
+    from finener.files import check_outputs, display_name
     from finener.recognizer import Recognizer
+    from finener.saved_predictions import read_predictions
 
-    recognizer = Recognizer.load(model)
-    scores = recognizer.evaluate(read_corpus(*corpora, encoding=encoding))
-    print(tables.as_json(scores, recognizer.config) if as_json else tables.by_type(scores))
+    check_outputs([report], [*files, model])
+    if model:
+        recognizer = Recognizer.load(model)
+        corpus = read_corpus(*files, reading=reading.for_config(recognizer.config))
+        analyses = [recognizer.analyse(corpus, **decoding)]
+        title = f"{model.name} on {reporting.names(files)}"
+    else:
+        analyses = [read_predictions(path, reading) for path in files]
+        title = " against ".join(reporting.names([path]) for path in reversed(files))
+    analysis, baseline = analyses[-1], analyses[0] if analyses[1:] else None
+    comparison = baseline and baseline.compare(analysis)
+    if report:
+        analysis.write_report(report, title, baseline)
+
+    if as_json:
+        summary = analysis.summary(examples)
+        if baseline:
+            summary |= {"baseline": baseline.summary(examples), "comparison": comparison}
+        about = {"version": __version__, "seed": None, "settings": None}
+        print(
+            tables.as_json(summary, recognizer.config)
+            if model
+            else json.dumps(summary | about, indent=2)
+        )
+        return
+    parts = [compared(comparison, *map(display_name, files))] if comparison else []
+    if examples or not comparison:
+        parts += [tables.by_type(analysis.scores), explained(analysis, examples)]
+    print(*parts, sep="\n\n")

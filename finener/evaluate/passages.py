@@ -1,14 +1,16 @@
 """Text with its gold and predicted entities side by side. Offsets count characters."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from finener.corpus.documents import Document, Sentence
+from finener.inventory import Inventory
 
 Found: TypeAlias = tuple[Any, ...]  # A Span or a Prediction.
+Implied: TypeAlias = Callable[[str], Sequence[str]]  # The types that a type is scored as.
 
 
 class Mark(NamedTuple):
@@ -35,7 +37,9 @@ class Passage:
     starts: list[int]  # Of its tokens, in the text.
 
     @classmethod
-    def of(cls, sentence: Sentence, predicted: Sequence[Found], document: int) -> "Passage":
+    def of(
+        cls, sentence: Sentence, predicted: Sequence[Found], document: int, implied: Implied
+    ) -> "Passage":
         """The sentence as it was written, or else its words joined by spaces."""
         words = sentence.words
         if raw := sentence.excerpt:
@@ -54,11 +58,11 @@ class Passage:
             labels: Sequence[str] = (),
         ) -> Iterator[Mark]:
             start, end = starts[first], starts[after - 1] + len(words[after - 1])
-            for one in labels or [label]:
+            for one in (up for own in labels or [label] for up in implied(own)):
                 yield Mark(start, end, one, text[start:end], confidence if one == label else None)
 
         gold, found = (
-            [mark for span in dict.fromkeys(side) for mark in marks(*span)]
+            _each_once(mark for span in side for mark in marks(*span))
             for side in (sentence.spans, predicted)
         )
         return cls(text, gold, found, document, sentence, starts)
@@ -72,8 +76,16 @@ class Passage:
 
 
 def passages_of(
-    documents: Sequence[Document], gold: Iterable[Sentence], predicted: Iterable[Sequence[Found]]
+    documents: Sequence[Document],
+    gold: Iterable[Sentence],
+    predicted: Iterable[Sequence[Found]],
+    inventory: Inventory | None = None,
 ) -> list[Passage]:
     """`gold` is the documents' sentences, with the tokens by which `predicted` counts."""
     numbers = (number for number, document in enumerate(documents) for _ in document.sentences)
-    return [Passage.of(*own) for own in zip(gold, predicted, numbers, strict=True)]
+    implied = inventory.lineage if inventory and inventory.several else lambda label: [label]
+    return [Passage.of(*own, implied) for own in zip(gold, predicted, numbers, strict=True)]
+
+
+def _each_once(marks: Iterable[Mark]) -> list[Mark]:
+    return list({mark.span: mark for mark in marks}.values())

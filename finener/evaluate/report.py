@@ -16,7 +16,7 @@ from finener.evaluate.mistakes import (
     Mistake,
     distinct,
 )
-from finener.evaluate.wording import MEASURE_NAMES, describe_test, shortened, verdict
+from finener.evaluate.wording import MEASURE_NAMES, OTHERS, describe_test, shortened, verdict
 from finener.pages import templates
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def render_report(analysis: "Analysis", title: str, baseline: "Analysis | None")
         disputed=[(mistake, 1) for mistake in disputed],
         comparison=baseline.compare(analysis) if baseline else None,
         settings=analysis.settings and json.dumps(analysis.settings, indent=2, ensure_ascii=False),
+        others={name: scores[key] for key, name in OTHERS.items() if key in scores},
         kinds=MEANINGS,
         measures=MEASURE_NAMES,
         source=lambda mistake: mistake.source[hidden:],

@@ -9,6 +9,13 @@ MEASURE_NAMES = {
     "macro_f1": "macro F1",
     "token_weighted_f1": "token-weighted F1",
 }
+# Scores that only plain labels, or several types a mention, have.
+OTHERS = {
+    "accuracy": "accuracy",
+    "strict_accuracy": "strict accuracy",
+    "loose_macro_f1": "loose macro F1",
+    "loose_micro_f1": "loose micro F1",
+}
 
 
 def percent(score: float | None) -> str:
