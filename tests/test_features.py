@@ -4,10 +4,11 @@ from support import REFERENCE
 from finener import Config, Sentence
 from finener.features import extractor as extractor_module
 from finener.features.extractor import Extractor
+from finener.features.recipe import Recipe
 
 
 def attribute_names(config, sentences, extractor=None):
-    extractor = extractor or Extractor(config)
+    extractor = extractor or Extractor(Recipe(config))
     features = extractor([Sentence(words) for words in sentences])
     attributes = extractor.index.attributes()
 
@@ -47,9 +48,9 @@ def test_decomposed_accents_give_the_same_attributes():
 def test_a_frozen_index_finds_only_what_it_knows_however_small_its_cache(monkeypatch):
     monkeypatch.setattr(extractor_module, "CACHED_WORDS", 2)
     config = Config(features=["word", "word[-1] word"])
-    learner = Extractor(config)
+    learner = Extractor(Recipe(config))
     learner([Sentence(["a", "b"])])
-    frozen = Extractor(config, learner.index.attributes())
+    frozen = Extractor(Recipe(config), learner.index.attributes())
     for _ in range(2):
         names = attribute_names(config, [["b", "z", "a", "b"]], frozen)
         assert names == [["word=b"], [], ["word=a"], ["word=b", "word[-1] word=a|b"]]
@@ -57,7 +58,7 @@ def test_a_frozen_index_finds_only_what_it_knows_however_small_its_cache(monkeyp
 
 def test_merged_indexes_agree_on_names_as_they_grow():
     config, rng = Config(features=["word", "word[-1] word"]), np.random.default_rng(0)
-    first, second = Extractor(config), Extractor(config)
+    first, second = Extractor(Recipe(config)), Extractor(Recipe(config))
     for extractor in (first, second):
         extractor([Sentence(rng.integers(0, 400, 80_000).astype(str).tolist())])
     theirs = second.index.attributes()

@@ -1,87 +1,152 @@
 """Applies the templates to sentences."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from itertools import chain, count
 
 import numpy as np
 
 from finener.arrays import Array, Features, Rows, offsets
 from finener.caching import BatchCache
-from finener.config import Config
 from finener.corpus.documents import Sentence
 from finener.errors import InputError
+from finener.features.gazetteers import Spelling
+from finener.features.given import GivenExtractor, require_words
 from finener.features.index import CHUNK, AttributeIndex, Attributes
+from finener.features.patterns import Patterns
 from finener.features.recipe import Recipe
-from finener.features.templates import Field, Slot, is_word_field, parse_templates
+from finener.features.templates import (
+    CLUSTER_FIELD,
+    GIVEN,
+    MATCH_FIELDS,
+    Field,
+    Slot,
+    is_word_field,
+)
 from finener.features.words import WordForms
-from finener.kernels.keys import build_keys
-from finener.text.normalise import normalise
+from finener.kernels.keys import AFTER, BEFORE, build_keys, gather_neighbours
+from finener.text.normalise import Normaliser
 
 CACHED_WORDS = 50_000
+PLACES_IN_MATCH = "SBIE"  # As in kernels.phrases, from 1.
 
 
 class Extractor:
     """Given `attributes`, it finds only those. Otherwise its index grows with what it sees.
 
-    Fields are computed once for each distinct word, and so are the attributes that look no
-    further than the word. Windows and conjunctions are then built from integer ids.
+    Slots are of three kinds. A word's *own* attributes are found once for each distinct word. So
+    are those that it gives to a *neighbour*, which tokens then gather. Only the rest, which
+    *join* tokens or depend on more than words, are looked up for each token.
     """
 
-    def __init__(self, recipe: Recipe | Config, attributes: Attributes | None = None) -> None:
-        config = recipe if isinstance(recipe, Config) else recipe.config
-        self._config, self._grows = config, attributes is None
-        slots = parse_templates(config.features, config.columns)
-        self.key_width = 1 + max(len(slot.parts) for slot in slots)
+    def __init__(self, recipe: Recipe, attributes: Attributes | None = None) -> None:
+        self._recipe, self._grows = recipe, attributes is None
+        config, self.key_width = recipe.config, recipe.key_width
+        self._normaliser = Normaliser(config.normalise, config.abbreviations)
+        self._spelling, self._patterns = Spelling(config), Patterns(config.patterns)
         self.index = AttributeIndex.of(attributes) if attributes else AttributeIndex(self.key_width)
+        is_given = config.features == GIVEN
+        self._ready_made = GivenExtractor(attributes or self.index) if is_given else None
 
-        own = [s for s in slots if all(is_word_field(f.name) and not at for f, at in s.parts)]
-        context = [slot for slot in slots if slot not in own]
-        self._word_fields = [f for f in _fields(context + own) if is_word_field(f.name)]
-        self._token_fields = [f for f in _fields(context) if not is_word_field(f.name)]
-        self._n_shared = len(_fields(context)) - len(self._token_fields)  # They come first.
-        self._own_slots = self._table(own, self._word_fields)
-        self._context_slots = self._table(
-            context, self._word_fields[: self._n_shared] + self._token_fields
-        )
+        of_one_word = [slot for slot in recipe.slots if _is_of_one_word(slot)]
+        own = [slot for slot in of_one_word if not _offset(slot)]
+        neighbours = [slot for slot in of_one_word if _offset(slot)]
+        given = list(dict.fromkeys(map(_centred, neighbours)))
+        joins = [slot for slot in recipe.slots if slot not in of_one_word]
+
+        shared = [field for field in _fields(joins) if is_word_field(field.name)]
+        self._word_fields = list(dict.fromkeys(shared + _fields(of_one_word)))
+        self._token_fields = [field for field in _fields(joins) if field not in shared]
+        self._word_slots = self._table(own + given, self._word_fields)
+        self._join_slots = self._table(joins, shared + self._token_fields)
+        self._neighbours = np.array(
+            [(given.index(_centred(slot)), _offset(slot)) for slot in neighbours], np.int32
+        ).reshape(-1, 2)
+        # A word's row: values for the joins, own attributes, given attributes, its row of the
+        # vectors, and its hash for the gazetteers.
+        self._cuts = np.cumsum([len(shared), len(own), len(given), 1]).tolist()
         self._cache = BatchCache[bytes](CACHED_WORDS)
 
+        edges = np.repeat(np.array([[BEFORE], [AFTER]], np.int32), len(self._word_fields), axis=1)
+        self._given_by_edges = self._attributes(edges, offsets([2]), self._word_slots[len(own) :])
+
     def __call__(self, sentences: Sequence[Sentence]) -> Features:
+        if self._ready_made:
+            return self._ready_made(sentences)
+        require_words(sentences)
         starts = offsets([len(sentence.words) for sentence in sentences])
         numbers: defaultdict[str, int] = defaultdict(count().__next__)
         words = chain.from_iterable([sentence.words for sentence in sentences])
         word = np.fromiter(map(numbers.__getitem__, words), np.int32, starts[-1])
-        by_word = self._word_values(list(numbers))
+        shared, own, given, row, spelling = np.hsplit(self._rows(list(numbers)), self._cuts)
 
-        by_token = np.empty((len(word), self._n_shared + len(self._token_fields)), np.int32)
-        by_token[:, : self._n_shared] = by_word[:, : self._n_shared].take(word, axis=0)
-        for column, field in enumerate(self._token_fields, start=self._n_shared):
-            cells = chain.from_iterable(self._column(s, field.name) for s in sentences)
-            by_token[:, column] = self.index.value_ids(cells, add=self._grows)
+        n_shared, n_near = shared.shape[1], len(self._neighbours)
+        values = np.empty((len(word), n_shared + len(self._token_fields)), np.int32)
+        values[:, :n_shared] = shared.take(word, axis=0)
+        marks = {}
+        if self._recipe.gazetteers:
+            hashes = spelling.take(word, axis=0).view(np.uint64)
+            marks["gazetteer"] = self._recipe.gazetteers.marks(
+                hashes, starts, len(self._recipe.config.gazetteers)
+            )
+        if self._recipe.config.patterns:
+            marks["pattern"] = self._patterns.marks(sentences, starts)
+        for column, field in enumerate(self._token_fields, start=n_shared):
+            if field.name in MATCH_FIELDS:
+                values[:, column] = self._match_values(field)[marks[field.name][:, field.place]]
+            else:
+                cells = chain.from_iterable(self._column(s, field.name) for s in sentences)
+                values[:, column] = self.index.value_ids(cells, add=self._grows)
 
-        of_words = self._attributes(by_word, offsets([len(by_word)]), self._own_slots)
-        return Features(
-            starts, word, of_words, self._attributes(by_token, starts, self._context_slots)
+        ids = self._attributes(values, starts, self._join_slots, spare=n_near)
+        gather_neighbours(
+            np.vstack([given, self._given_by_edges]), word, starts, self._neighbours, ids
         )
+        return Features(starts, word, self._with_vectors(own, row[:, 0]), Rows.from_matrix(ids))
 
-    def _word_values(self, words: list[str]) -> Array:
-        """Value ids, (words, word fields)."""
-        if self._grows:
+    def _rows(self, words: list[str]) -> Array:
+        if self._grows or not words:
             return self._compute(words)
         cached = self._cache.get(words, lambda new: map(bytes, self._compute(new)))
-        rows = np.frombuffer(bytearray().join(cached), np.int32)
-        return rows.reshape(len(words), len(self._word_fields))
+        return np.frombuffer(bytearray().join(cached), np.int32).reshape(len(words), -1)
 
     def _compute(self, words: list[str]) -> Array:
-        forms = WordForms(words, partial(normalise, steps=self._config.normalise))
+        recipe = self._recipe
+        forms = WordForms(words, self._normaliser)
+        row = recipe.vectors.rows(forms.word) if recipe.vectors else np.zeros(len(words), np.int32)
         values = np.empty((len(words), len(self._word_fields)), np.int32)
         for column, field in enumerate(self._word_fields):
-            values[:, column] = self.index.value_ids(forms.values(field), add=self._grows)
-        return values
+            if recipe.vectors and (cluster := CLUSTER_FIELD.fullmatch(field.name)):
+                texts: Iterable[str] = recipe.vectors.cluster_names(int(cluster[1]), row)
+            else:
+                texts = forms.values(field)
+            values[:, column] = self.index.value_ids(texts, add=self._grows)
+        ids = self._attributes(values, offsets([len(words)]), self._word_slots)
+        spelling = [self._spelling(words).view(np.int32)] if recipe.gazetteers else []
+        return np.hstack([values[:, : self._cuts[0]], ids, row[:, None], *spelling])
+
+    def _with_vectors(self, own: Array, row: Array) -> Rows:
+        """The words' own attributes, then `vector=1`, `vector=2` and so on, which have values."""
+        vectors, templates = self._recipe.vectors, self._recipe.config.features
+        if not vectors or "vector" not in templates:
+            return Rows.from_matrix(own)
+        numbers = map(str, range(1, len(vectors.scale) + 1))
+        values = self.index.value_ids(numbers, add=self._grows)[:, None]
+        slot = Slot(templates.index("vector") + 1, ((Field("vector"), 0),))
+        ids = self._attributes(values, offsets([len(values)]), self._table([slot], _fields([slot])))
+        rows = Rows.from_matrix(np.hstack([own, np.where(row[:, None] < 0, 0, ids.T)]))
+        sizes = np.hstack([np.ones(own.shape, np.float32), vectors.components(row)])
+        return rows._replace(values=sizes.ravel())
+
+    def _match_values(self, field: Field) -> Array:
+        """The value id for each mark: none outside a match, then `city:S`, `city:B` and so on."""
+        config = self._recipe.config
+        name = list(config.patterns if field.name == "pattern" else config.gazetteers)[field.place]
+        texts = ["", *(f"{name}:{place}" for place in PLACES_IN_MATCH)]
+        return self.index.value_ids(texts, add=self._grows)
 
     def _column(self, sentence: Sentence, name: str) -> Sequence[str]:
-        number = self._config.columns[name]
+        number = self._recipe.config.columns[name]
         cells = sentence.columns[number - 1] if number <= len(sentence.columns) else None
         if cells is None:
             raise InputError(
@@ -90,17 +155,21 @@ class Extractor:
             )
         return cells
 
-    def _attributes(self, values: Array, starts: Array, slots: Array) -> Rows:
-        ids = np.empty((len(values), len(slots)), np.int32)
+    def _attributes(self, values: Array, starts: Array, slots: Array, spare: int = 0) -> Array:
+        """Attribute ids (items, spare + slots). The first columns are left to fill."""
+        ids = np.empty((len(values), spare + len(slots)), np.int32)
         step = CHUNK // (len(slots) + 1)
         keys = np.zeros((min(step, len(values)), len(slots), self.key_width), np.int32)
+        found = np.empty(keys.shape[:2], np.int32)
         for first in range(0, len(values), step):
-            found = ids[first : first + step]
+            n = min(step, len(values) - first)
             sentence = int(starts.searchsorted(first, "right")) - 1
-            build_keys(values, starts, sentence, first, slots, keys[: len(found)])
-            flat = keys[: len(found)].reshape(-1, self.key_width)
-            self.index.find(flat, found.reshape(-1), add=self._grows)
-        return Rows.from_matrix(ids)
+            build_keys(values, starts, sentence, first, slots, keys[:n])
+            self.index.find(
+                keys[:n].reshape(-1, self.key_width), found[:n].ravel(), add=self._grows
+            )
+            ids[first : first + n, spare:] = found[:n]
+        return ids
 
     def _table(self, slots: list[Slot], fields: list[Field]) -> Array:
         """The slots as build_keys reads them."""
@@ -113,3 +182,15 @@ class Extractor:
 
 def _fields(slots: list[Slot]) -> list[Field]:
     return list(dict.fromkeys(field for slot in slots for field, _ in slot.parts))
+
+
+def _offset(slot: Slot) -> int:
+    return slot.parts[0][1] if slot.parts else 0
+
+
+def _is_of_one_word(slot: Slot) -> bool:
+    return all(is_word_field(field.name) and at == _offset(slot) for field, at in slot.parts)
+
+
+def _centred(slot: Slot) -> Slot:
+    return Slot(slot.template, tuple((field, 0) for field, _ in slot.parts))

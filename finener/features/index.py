@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from finener.arrays import Array
+from finener.features.templates import GIVEN
 from finener.kernels.keys import find_keys
 
 # The texts of the value ids MISSING, BEFORE and AFTER. Files with a NUL are refused.
@@ -34,6 +35,8 @@ class Attributes(NamedTuple):
         template, *values = self.keys[attribute].tolist()
         texts = [self.values[value] for value in values if value]
         shown = "|".join(f"<{text[1:]}>" if text[0] == "\0" else text for text in texts)
+        if tuple(templates) == GIVEN:
+            return shown
         return f"{templates[template - 1]}={shown}" if texts else templates[template - 1]
 
 

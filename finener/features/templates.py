@@ -1,7 +1,7 @@
 """The template language: `suffix3`, `norm[-1] brief[0]`, `norm[1..4]`."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -9,6 +9,10 @@ from finener.errors import ConfigError, suggest
 
 WHOLE_WORD_FIELDS = ("word", "lower", "norm", "shape", "brief")
 SLICE_FIELD = re.compile(r"(prefix|suffix|ngram)([1-9]\d?)")
+CLUSTER_FIELD = re.compile(r"cluster([1-9]\d{0,3})")
+MATCH_FIELDS = ("gazetteer", "pattern")
+ALONE = ("bias", "vector")  # Templates that have no fields, and join no others.
+GIVEN = ("given",)  # As `features`: the input has each token's attributes.
 MAX_PARTS = 4
 MAX_OFFSET = 20
 MAX_SLOTS = 1000
@@ -21,7 +25,7 @@ class Field(NamedTuple):
     """Something known of a token, such as its shape."""
 
     name: str
-    place: int = 0  # Which of a word's n-grams.
+    place: int = 0  # Which n-gram, gazetteer or pattern.
 
 
 class Slot(NamedTuple):
@@ -32,37 +36,54 @@ class Slot(NamedTuple):
 
 
 def is_word_field(name: str) -> bool:
-    return name in WHOLE_WORD_FIELDS or bool(SLICE_FIELD.fullmatch(name))
+    return name in WHOLE_WORD_FIELDS or any(
+        kind.fullmatch(name) for kind in (SLICE_FIELD, CLUSTER_FIELD)
+    )
 
 
-def parse_templates(templates: Sequence[str], other_fields: Collection[str]) -> list[Slot]:
-    """The templates' slots. `other_fields` are the names that the settings define."""
+def parse_templates(
+    templates: Sequence[str], other_fields: Collection[str], places: Mapping[str, int] | None = None
+) -> list[Slot]:
+    """The templates' slots. `other_fields` are the names that the settings define.
+
+    `places` counts the values that a token has of a field, such as one for each gazetteer. A
+    template has no slot if one of its fields has none.
+    """
     if not templates:
         raise ConfigError("features is empty. List some templates, such as `word`.")
+    if tuple(templates) == GIVEN:
+        return [Slot(1, ((Field(*GIVEN), 0),))]
     for name in other_fields:
-        if name == "bias" or is_word_field(name):
+        if name in (*ALONE, *MATCH_FIELDS) or is_word_field(name):
             raise ConfigError(f"{name!r} is a built-in field. Give yours another name.")
     slots: list[Slot] = []
     for number, template in enumerate(templates, start=1):
-        parts = [] if template == "bias" else re.sub(r"\s+(?=[^\[]*\])", "", template).split()
-        if template != "bias" and not 1 <= len(parts) <= MAX_PARTS:
+        parts = [] if template in ALONE else re.sub(r"\s+(?=[^\[]*\])", "", template).split()
+        if template not in ALONE and not 1 <= len(parts) <= MAX_PARTS:
             raise ConfigError(f"template {template!r} must join 1 to {MAX_PARTS} fields.")
-        for chosen in product(*(_choices(part, template, other_fields) for part in parts)):
+        for chosen in product(
+            *(_choices(part, template, other_fields, places or {}) for part in parts)
+        ):
             slots.append(Slot(number, chosen))
             if len(slots) > MAX_SLOTS:
                 raise ConfigError(f"the templates give a token over {MAX_SLOTS} attributes.")
     return slots
 
 
-def _choices(part: str, template: str, other_fields: Collection[str]) -> list[tuple[Field, int]]:
+def _choices(
+    part: str, template: str, other_fields: Collection[str], places: Mapping[str, int]
+) -> list[tuple[Field, int]]:
     found = _PART.fullmatch(part)
     if not found:
         raise ConfigError(
             f"template {template!r}: cannot read {part!r}. Write norm, norm[-1] or norm[1..4]."
         )
     name, first, last = found[1], int(found[2] or 0), int(found[3] or found[2] or 0)
-    if not is_word_field(name) and name not in other_fields:
-        known = [*WHOLE_WORD_FIELDS, "prefix3", "suffix3", "ngram4", *other_fields]
+    if name in ALONE:
+        raise ConfigError(f"template {template!r}: `{name}` stands alone, with no offset.")
+    if not is_word_field(name) and name not in (*MATCH_FIELDS, *other_fields):
+        known = [*WHOLE_WORD_FIELDS, "prefix3", "suffix3", "ngram4", "cluster256"]
+        known += [*MATCH_FIELDS, *other_fields]
         raise ConfigError(
             f"template {template!r}: unknown field {name!r}. {suggest(name, known)} "
             "An input column needs a name under `columns`."
@@ -70,5 +91,5 @@ def _choices(part: str, template: str, other_fields: Collection[str]) -> list[tu
     if not -MAX_OFFSET <= first <= last <= MAX_OFFSET:
         raise ConfigError(f"template {template!r}: offsets must rise, within ±{MAX_OFFSET}.")
     is_ngram = name.startswith("ngram") and is_word_field(name)
-    places = range(1, NGRAM_PLACES + 1) if is_ngram else [0]
-    return [(Field(name, place), offset) for offset in range(first, last + 1) for place in places]
+    own = range(1, NGRAM_PLACES + 1) if is_ngram else range(places.get(name, 1))
+    return [(Field(name, place), offset) for offset in range(first, last + 1) for place in own]

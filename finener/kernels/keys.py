@@ -77,3 +77,19 @@ def find_keys(wanted: Array, buckets: Array, keys: Array, count: int, add: bool,
             bucket = (bucket + np.uint64(1)) & mask
         out[i] = found
     return count
+
+
+@kernel
+def gather_neighbours(table: Array, word: Array, starts: Array, slots: Array, out: Array) -> None:
+    """Fill out[token, s] from column slots[s, 0] of the word that is slots[s, 1] tokens away.
+
+    The table has a row for each word, then one for before a sentence and one for after it.
+    """
+    before, after = len(table) - 2, len(table) - 1
+    for sentence in range(len(starts) - 1):
+        low, high = starts[sentence], starts[sentence + 1]
+        for token in range(low, high):
+            for s in range(len(slots)):
+                at = token + slots[s, 1]
+                row = before if at < low else after if at >= high else word[at]
+                out[token, s] = table[row, slots[s, 0]]

@@ -1,4 +1,7 @@
-"""Cuts chunks, which are runs of non-space characters, into spaCy's tokens."""
+"""Cuts chunks, which are runs of non-space characters, into tokens.
+
+spaCy's rules come first, and the habits of the training corpus then move their cuts.
+"""
 
 import re
 import unicodedata
@@ -9,6 +12,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from finener.errors import ConfigError
+from finener.text.habits import Habits
+from finener.text.unspaced import UNSPACED, Segmenter
 
 Words: TypeAlias = tuple[str, ...]
 
@@ -19,7 +24,10 @@ CHUNKS_PER_TOKENIZER = 100_000  # spaCy keeps every word that it has met.
 # In these languages no rule cuts a plain word, other than from a last comma or full stop. Most
 # new chunks are such words, and spaCy takes twenty times as long to find that out.
 PLAIN_WORD_LANGUAGES = {"de", "en", "es", "fr", "it", "nl", "pt", "xx"}
+# spaCy needs other packages for these, or knows no words. The corpus's vocabulary serves instead.
+WITHOUT_RULES = {"ja", "ko", "th", "vi", "zh"}
 _PLAIN_WORD = re.compile(r"([A-Za-zÀ-ÖØ-öø-ÿ]{1,99}[a-z])([,.]?)")
+_BETWEEN_RUNS = re.compile(r"\w+(?:[-.,:'’/]\w+)*%?|(?:\.|—|…)+|.")
 _LONG_RUN = re.compile(rf"\S{{{LONGEST_CHUNK}}}(?=\S)")
 
 
@@ -27,7 +35,7 @@ def blank_tokenizer(lang: str) -> Any:
     import spacy
 
     try:
-        nlp = spacy.blank(lang)
+        nlp = spacy.blank("xx" if lang in WITHOUT_RULES else lang)
     except ImportError as error:
         cause = "spaCy does not know it" if "E048" in str(error) else str(error).splitlines()[0]
         raise ConfigError(f"lang {lang!r}: {cause}. Use a code such as de, en or xx.") from None
@@ -43,8 +51,9 @@ def check_language(lang: str) -> None:
 
 
 class ChunkCutter:
-    def __init__(self, lang: str) -> None:
-        self._lang, self._seen = lang, 0
+    def __init__(self, lang: str, habits: Habits | None = None) -> None:
+        self._lang, self._habits, self._seen = lang, habits or Habits(), 0
+        self._segment = Segmenter(self._habits.words)
         self._spacy = blank_tokenizer(lang)
         self._exceptions = self._spacy.rules if lang in PLAIN_WORD_LANGUAGES else None
 
@@ -57,7 +66,17 @@ class ChunkCutter:
         exceptions, found = self._exceptions, _PLAIN_WORD.fullmatch(chunk)
         if not found or exceptions is None or chunk in exceptions or found[1] in exceptions:
             return ()
-        return found.groups() if found[2] else (chunk,)
+        is_whole = not found[2] or self._habits.tokens.get(chunk)
+        return (chunk,) if is_whole else found.groups()
+
+    def _like_corpus(self, words: Words) -> Words:
+        if UNSPACED.search("".join(words)):
+            return tuple(word for whole in words for word in self._unspaced(whole))
+        return self._habits.recut(words) if self._habits.marks or self._habits.tokens else words
+
+    def _unspaced(self, text: str) -> Iterator[str]:
+        for number, part in enumerate(UNSPACED.split(text)):
+            yield from self._segment(part) if number % 2 else _BETWEEN_RUNS.findall(part)
 
     def _by_spacy(self, chunks: list[str]) -> Iterator[Words]:
         if self._seen > CHUNKS_PER_TOKENIZER:
@@ -73,7 +92,7 @@ class ChunkCutter:
             spans = self._spacy(text).to_array(["IDX", "LENGTH"]).tolist()
             cut = " ".join([text[at : at + length] for at, length in spans]).split("\n")
             for chunk, form, spaced in zip(some, composed, cut, strict=True):
-                words = tuple(spaced.split())
+                words = self._like_corpus(tuple(spaced.split()))
                 yield words if form == chunk else _cut_like(chunk, words)
 
 

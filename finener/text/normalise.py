@@ -1,18 +1,73 @@
 """What the features ignore about a word. The text, its offsets and the output never change."""
 
 import re
-from collections.abc import Callable, Collection
+import unicodedata
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
-# In the order in which they apply.
+URL = r"(?i:https?://|www\.)\S"
+
+_LOOKALIKES = dict.fromkeys("„“”‟«»", '"') | dict.fromkeys("‚‘’‛‹›", "'")
+_LOOKALIKES |= dict.fromkeys("‐‒–—―−", "-") | dict.fromkeys("\xad\u200b\ufe0e\ufe0f\ufeff", "")
+_LOOKALIKE = re.compile(f"[{''.join(_LOOKALIKES)}]")
+_UMLAUTS = {"ä": "ae", "ö": "oe", "ü": "ue", "Ä": "Ae", "Ö": "Oe", "Ü": "Ue", "ß": "ss"}
+
+
+def _plain_forms(text: str) -> str:
+    return _LOOKALIKE.sub(lambda found: _LOOKALIKES[found[0]], unicodedata.normalize("NFKC", text))
+
+
+def _spell_umlauts(text: str) -> str:
+    for letter, spelling in _UMLAUTS.items():
+        text = text.replace(letter, spelling)
+    return text
+
+
+# In the order in which they apply. Each takes many words at once, a line each.
 STEPS: dict[str, Callable[[str], str]] = {
+    "unicode": _plain_forms,
+    "urls": partial(re.compile(rf"(?m)^{URL}.*").sub, "://"),
+    "mentions": partial(re.compile(r"@(?<!.@)\w.*").sub, "@@"),
+    "hashtags": partial(re.compile(r"#(?<!.#)(?=\w)").sub, ""),
     "case": str.lower,
+    "umlauts": _spell_umlauts,
+    "stretched": partial(re.compile(r"(?P<c>[^\d\n])(?P=c)(?P=c)+").sub, r"\g<c>\g<c>"),
     "digits": partial(re.compile(r"\d").sub, "0"),
 }
 
 
-def normalise(words: list[str], steps: Collection[str]) -> list[str]:
-    for name, step in STEPS.items():
-        if name in steps:
-            words = list(map(step, words))
-    return words
+def as_lines(words: Sequence[str]) -> str:
+    """The words, each with a line end. One call on this is much faster than one for each."""
+    text = "\n".join([*words, ""])
+    if text.count("\n") > len(words):
+        return as_lines([word.replace("\n", " ") for word in words])
+    return text
+
+
+class Normaliser:
+    """Applies the chosen steps, and then spells out abbreviations.
+
+    An abbreviation matches with or without its full stop. `-str.` is the end of any word.
+    """
+
+    def __init__(self, steps: Collection[str], abbreviations: Mapping[str, str]) -> None:
+        self._steps = [step for name, step in STEPS.items() if name in steps]
+        self._long: dict[str, str] = {}
+        shorts, longs = self(list(abbreviations)), self(list(abbreviations.values()))
+        choices = []
+        for short, long in sorted(zip(shorts, longs, strict=True), key=lambda pair: -len(pair[0])):
+            if bare := short.strip("-."):
+                self._long[bare] = long.lstrip("-")
+                start = "" if short[0] == "-" else rf"(?<!\w.{{{len(bare)}}})"
+                choices.append(re.escape(bare) + start)
+        if choices:
+            pattern = re.compile(rf"({'|'.join(choices)})(?!\w)\.?")
+            self._steps.append(partial(pattern.sub, lambda found: self._long[found[1]]))
+
+    def __call__(self, words: Sequence[str]) -> list[str]:
+        return self.lines(as_lines(words)).split("\n")[:-1]
+
+    def lines(self, text: str) -> str:
+        for step in self._steps:
+            text = step(text)
+        return text

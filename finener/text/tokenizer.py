@@ -3,13 +3,14 @@
 import unicodedata
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from finener.arrays import Array, offsets
 from finener.caching import BatchCache
 from finener.text.chunks import ChunkCutter, Words
+from finener.text.habits import Habits
 
 CACHED_CHUNKS = 100_000
 LONGEST_SENTENCE = 1000
@@ -33,10 +34,10 @@ class Tokens(NamedTuple):
 class Tokenizer:
     """Any run of white space counts as one space, so line breaks do not change the result."""
 
-    def __init__(self, lang: str, habits: dict[str, Any] | None = None) -> None:
+    def __init__(self, lang: str, habits: Habits | None = None) -> None:
         from spacy.pipeline import Sentencizer
 
-        self._cut = ChunkCutter(lang)
+        self._cut = ChunkCutter(lang, habits)
         self._chunks = BatchCache[Words](CACHED_CHUNKS)
         self._stops = np.zeros(0x110000, bool)
         self._stops[list(map(ord, Sentencizer.default_punct_chars))] = True

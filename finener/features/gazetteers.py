@@ -1,0 +1,91 @@
+"""Lists of names, kept as hashes, and the tokens that match them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from finener.arrays import Array
+from finener.config import Config
+from finener.errors import ConfigError
+from finener.features.name_lists import read_names, variants
+from finener.kernels.phrases import hash_lines, mark_names
+from finener.model_file import Parts, require
+from finener.text.normalise import Normaliser, as_lines
+from finener.text.unspaced import SCRIPTS
+
+MAX_LISTS = 32
+NAMES_AT_ONCE = 100_000
+
+_HANDLE = re.compile(r"[#@]\w+")
+_HUMP = re.compile(r"(?<=[a-zäöüß])(?=[A-ZÄÖÜ])")
+_OWN_WORD = re.compile(rf"[\d{SCRIPTS}](?:(?<=\d)\d+)?")
+_GAP = re.compile(r"(?:[^\w\n]|_){2,}|[^\w\n ]|_")
+
+
+class Spelling:
+    """Hashes names and tokens by their letters and digits alone.
+
+    Marks count as spaces, so it does not matter how a corpus cuts `Frankfurt (Main)` or `A9`.
+    """
+
+    def __init__(self, config: Config) -> None:
+        steps = set(config.normalise) - {"digits", "mentions"}  # These would merge names.
+        self._normaliser = Normaliser(steps, config.abbreviations)
+
+    def __call__(self, texts: Sequence[str]) -> Array:
+        """What hash_lines gives for the texts' words, each followed by one space."""
+        text = unicodedata.normalize("NFC", as_lines(texts))
+        text = self._normaliser.lines(_HANDLE.sub(lambda found: _HUMP.sub(" ", found[0]), text))
+        text = _GAP.sub(" ", _OWN_WORD.sub(r" \g<0> ", text).replace("\n", " \n"))
+        data = text.replace("\n ", "\n").lstrip(" ").encode(errors="surrogatepass")
+        hashes = np.empty((len(texts), 2), np.uint64)
+        hash_lines(np.frombuffer(data, np.uint8), hashes)
+        return hashes
+
+
+@dataclass(frozen=True)
+class Gazetteers:
+    names: Array  # uint64: sorted hashes
+    lists: Array  # uint32: bit n is set if list n has the name
+
+    @classmethod
+    def read(cls, config: Config) -> Self:
+        if len(config.gazetteers) > MAX_LISTS:
+            raise ConfigError(f"over {MAX_LISTS} gazetteers. Join those of one kind.")
+        spell, hashes, bits = Spelling(config), [], []
+        for number, source in enumerate(config.gazetteers.values()):
+            names = read_names(source)
+            names += variants(names) if config.gazetteer_variants else []
+            for low in range(0, len(names), NAMES_AT_ONCE):
+                hashes.append(spell(names[low : low + NAMES_AT_ONCE])[:, 0])
+                bits.append(np.full(len(hashes[-1]), 1 << number, np.uint32))
+        distinct, places = np.unique(np.concatenate(hashes), return_inverse=True)
+        lists = np.zeros(len(distinct), np.uint32)
+        np.bitwise_or.at(lists, places, np.concatenate(bits))
+        return cls(distinct, lists)
+
+    def marks(self, tokens: Array, starts: Array, n_lists: int) -> Array:
+        """(tokens, lists): each token's place in a match, given its Spelling; 0 outside."""
+        marks = np.zeros((len(tokens), n_lists), np.uint8)
+        mark_names(tokens, starts, self.names, self.lists, *self._directory, marks)
+        return marks
+
+    @cached_property
+    def _directory(self) -> tuple[Array, int]:
+        bits = len(self.names).bit_length() + 1
+        sizes = np.bincount((self.names >> np.uint64(64 - bits)).astype(int), minlength=1 << bits)
+        return np.r_[0, sizes.cumsum()].astype(np.uint32), 64 - bits
+
+    def parts(self) -> Parts:
+        return Parts({"gazetteers/names": self.names, "gazetteers/lists": self.lists})
+
+    @classmethod
+    def from_parts(cls, parts: Parts) -> Self:
+        names = parts.array("gazetteers/names", np.uint64, (None,))
+        require((names[1:] > names[:-1]).all(), "gazetteers/names")
+        return cls(names, parts.array("gazetteers/lists", np.uint32, names.shape))

@@ -1,0 +1,119 @@
+"""How a corpus cuts text into tokens, so that raw text can be cut the same way.
+
+A corpus shows only its tokens. A mark that is often inside them, as in `Baden-Baden`, was not
+cut there. One that nearly always stands alone was.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, chain, pairwise
+from typing import Any, Self
+
+from finener.text.normalise import URL
+from finener.text.unspaced import UNSPACED
+
+LEAST_EVIDENCE = 5
+# A mark that stands alone may have had spaces around it, so "alone" is the weaker evidence.
+JOIN_FROM, CUT_BELOW = 0.4, 0.05
+LONGEST_WHOLE = 20  # In characters.
+LONGEST_ABBREVIATION = 5
+
+_MARK = re.compile(r"([\W_])(?<!\1\1)(?!\1)")  # Runs, such as `...`, are left as they are.
+_ADDRESS = re.compile(rf"{URL}\S*|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.]*\w|&#?\w+;")
+_OPEN_CLASS = re.compile(r"[#@]\w|\w+(-\w+)+$|.*\d")  # The rules for marks cover these.
+
+
+def _kind(character: str) -> str:
+    return "a" if character.isalpha() else "0" if character.isdigit() else " "
+
+
+def _setting(text: str, at: int) -> str:
+    """A mark between the kinds of its neighbours: `a-a`, `0:0`, ` #a`."""
+    before = _kind(text[at - 1 : at])
+    if text[at] == "." and before == "0" and _is_ordinal(text[max(at - 3, 0) : at]):
+        before = "1"
+    return before + text[at] + _kind(text[at + 1 : at + 2])
+
+
+def _is_ordinal(ending: str) -> bool:
+    return re.fullmatch(r"[(\[]?\d\d?", ending) is not None
+
+
+def count_habits(sentences: Iterable[Sequence[str]]) -> Counter[Any]:
+    """The evidence in some sentences. The counts of several parts of a corpus add up."""
+    tokens = list(chain.from_iterable(chain(words, " ") for words in sentences))
+    counts, marks = Counter[Any](), set()
+    for word, times in Counter(tokens).items():
+        if UNSPACED.fullmatch(word):
+            counts["word", word] = times
+        elif len(word) == 1 and not word.isalnum() and word != " ":
+            marks.add(word)
+        elif not word.isalnum() and not _ADDRESS.search(word):
+            for found in _MARK.finditer(word):
+                counts["joined", _setting(word, found.start())] += times
+            if 1 < len(word) <= LONGEST_WHOLE and not _OPEN_CLASS.match(word):
+                counts["whole", word] = times
+    alone = Counter(
+        (tokens[at - 1], word, tokens[at + 1][:1])
+        for at, word in enumerate(tokens)
+        if word in marks
+    )
+    for (before, mark, after), times in alone.items():
+        left, right = tuple(_setting(before[-3:] + mark + after, len(before[-3:]))[::2])
+        for setting in {left + mark + right, left + mark + " ", " " + mark + right}:
+            counts["alone", setting] += times
+        if mark == "." and before.isalpha() and len(before) <= LONGEST_ABBREVIATION:
+            counts["apart", before + mark] += times
+    return counts
+
+
+@dataclass(frozen=True)
+class Habits:
+    marks: dict[str, bool] = field(default_factory=dict)  # Is a mark in this setting joined?
+    tokens: dict[str, bool] = field(default_factory=dict)  # Is `Str.` or `:-)` one token?
+    words: dict[str, int] = field(default_factory=dict)  # Of scripts without spaces, with counts.
+
+    @classmethod
+    def from_counts(cls, counts: Counter[Any]) -> Self:
+        habits = cls()
+        for (kind, text), times in sorted(counts.items()):
+            if kind == "word":
+                habits.words[text] = times
+            elif kind in ("whole", "apart"):
+                whole, apart = counts["whole", text], counts["apart", text]
+                if max(whole, apart) > 1:
+                    habits.tokens[text] = whole >= apart
+            # A full stop after letters depends on the word.
+            elif kind in ("joined", "alone") and text != "a. " and text[::2] != "  ":
+                joined = counts["joined", text]
+                total = joined + counts["alone", text]
+                if total >= LEAST_EVIDENCE and not CUT_BELOW <= joined / total < JOIN_FROM:
+                    habits.marks[text] = joined / total >= JOIN_FROM
+        return habits
+
+    def recut(self, words: tuple[str, ...]) -> tuple[str, ...]:
+        """Move the cuts in one chunk to where the corpus would have them."""
+        chunk = "".join(words)
+        cuts = {0, *accumulate(map(len, words))}
+        address = _ADDRESS.search(chunk)
+        for found in _MARK.finditer(chunk, 0, address.start() if address else len(chunk)):
+            at = found.start()
+            setting = _setting(chunk, at)
+            joined = self.marks.get(setting)
+            if joined:
+                cuts -= {
+                    side for side, kind in ((at, setting[0]), (at + 1, setting[2])) if kind != " "
+                }
+            elif joined is not None:
+                cuts |= {at, at + 1}
+        places = sorted(cuts)
+        for first, start in enumerate(places):
+            for end in places[first + 1 : first + 6] if start in cuts else ():
+                whole = self.tokens.get(chunk[start:end])
+                if whole:
+                    cuts.difference_update(range(start + 1, end))
+                elif whole is not None:
+                    cuts.add(end - 1)
+        return tuple(chunk[start:end] for start, end in pairwise(sorted(cuts)))

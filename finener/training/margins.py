@@ -1,0 +1,25 @@
+"""The costs of the softmax-margin loss: how far the right label must beat each wrong one."""
+
+import numpy as np
+
+from finener.arrays import Array
+from finener.labels import Labels
+
+
+def margin_costs(
+    labels: Labels, allowed: Array, gold_moves: Array, margin: float, miss_cost: float
+) -> Array:
+    """For each mask of gold labels, each label's cost against the nearest that the mask allows.
+
+    A wrong type costs `margin`, and so does a wrong place in the entity. Missing an entity costs
+    1 + miss_cost · log(outside tokens / entity tokens) times that, as the rarer entities are, the
+    more a model gains by overlooking them.
+    """
+    inside = labels.type >= 0
+    place = np.array(["" if labels.plain else name[0] for name in labels.names])
+    wrong = (labels.type[:, None] != labels.type).astype(np.float32)
+    wrong += np.outer(inside, inside) & (place[:, None] != place)
+    times = gold_moves.sum(axis=0)
+    odds = max(np.log((times[~inside].sum() + 1) / (times[inside].sum() + 1)), 0)
+    pairs = margin * (wrong + miss_cost * odds * np.outer(inside, ~inside))
+    return np.array([pairs[mask].min(axis=0) for mask in allowed])
