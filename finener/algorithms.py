@@ -1,4 +1,4 @@
-"""CRFsuite's five algorithms: which settings each one reads, and CRFsuite's defaults."""
+"""The algorithms: which settings each one reads, and CRFsuite's defaults."""
 
 import logging
 from typing import Any
@@ -12,6 +12,8 @@ _CALIBRATION = [
 ]
 _READ_BY = {
     "lbfgs": ["c1", "c2", "num_memories", "max_linesearch"],
+    "adagrad": ["c1", "c2", "learning_rate"],
+    "gd": ["c1", "c2", "learning_rate"],
     "l2sgd": ["c2", *_CALIBRATION],
     "ap": [],
     "pa": ["type", "c", "error_sensitive", "averaging"],
@@ -28,17 +30,18 @@ _MODEL = {
     "period": 10,
     "patience": 0,
 }
-_DEFAULTS = {
-    "lbfgs": {"c1": 0, "c2": 1, "max_iterations": 2**31 - 1, "delta": 1e-5},
+_BATCH = {"c1": 0, "c2": 1, "max_iterations": 1000, "delta": 1e-5}
+_DEFAULTS: dict[str, dict[str, float]] = {
+    "lbfgs": _BATCH | {"max_iterations": 2**31 - 1},
     "l2sgd": {"c2": 1, "max_iterations": 1000, "delta": 1e-6},
+    **{name: {"max_iterations": 100, "delta": 0, "epsilon": 0} for name in ("ap", "pa", "arow")},
 }
-_BY_MISTAKES = {"max_iterations": 100, "delta": 0, "epsilon": 0}
 
 
 def crfsuite_defaults(algorithm: str = "lbfgs") -> Config:
     """CRFsuite's model of the attributes and labels as they are given, and its way to train it."""
     settings: dict[str, Any] = {"algorithm": algorithm, **_MODEL}
-    return Config().with_settings(settings | _DEFAULTS.get(algorithm, _BY_MISTAKES))
+    return Config().with_settings(settings | _DEFAULTS.get(algorithm, _BATCH))
 
 
 def unused_settings(algorithm: str) -> set[str]:
