@@ -11,11 +11,11 @@ _CALIBRATION = [
     f"calibration.{name}" for name in ("eta", "rate", "samples", "candidates", "max_trials")
 ]
 _READ_BY = {
-    "lbfgs": ["c1", "c2", "num_memories", "max_linesearch"],
-    "adagrad": ["c1", "c2", "learning_rate"],
-    "gd": ["c1", "c2", "learning_rate"],
-    "l2sgd": ["c2", *_CALIBRATION],
-    "ap": [],
+    "lbfgs": ["margin", "c1", "c2", "num_memories", "max_linesearch"],
+    "adagrad": ["margin", "c1", "c2", "learning_rate"],
+    "gd": ["margin", "c1", "c2", "learning_rate"],
+    "l2sgd": ["margin", "c2", *_CALIBRATION],
+    "ap": ["margin"],
     "pa": ["type", "c", "error_sensitive", "averaging"],
     "arow": ["variance", "gamma"],
 }
@@ -54,5 +54,6 @@ def unused_settings(algorithm: str) -> set[str]:
 def warn_of_unused(config: Config) -> None:
     """Name the settings that were changed, to no effect."""
     own, usual = config.as_dict(), Config().as_dict()
+    own["margin"] = config.margin or usual["margin"]  # None was asked for, and there is none.
     if names := [n for n in sorted(unused_settings(config.algorithm)) if own[n] != usual[n]]:
         logging.getLogger("finener").warning("%s ignores %s.", config.algorithm, ", ".join(names))

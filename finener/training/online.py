@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from finener.algorithms import unused_settings
 from finener.arrays import Array, Features, Rows, offsets
 from finener.config import Config
 from finener.crf.objective import Examples
@@ -48,7 +49,9 @@ class Online:
         self._config = config
         examples = list(stage.corpus.collect(_examples, stage.selections))
         features, gold, self._sentences = _joined(examples, stage.corpus.attribute_ids)
-        self._chain = OnlineChain(features, gold, stage.layout, stage.transitions, stage.costs)
+        # pa and arow have a margin of their own, on another scale.
+        costs = stage.costs * ("margin" not in unused_settings(config.algorithm))
+        self._chain = OnlineChain(features, gold, stage.layout, stage.transitions, costs)
         self._averaged = config.algorithm == "ap" or (config.algorithm == "pa" and config.averaging)
         self.weights = np.zeros(self._chain.n_weights, np.float32)
         if initial is not None:
