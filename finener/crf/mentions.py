@@ -8,6 +8,7 @@ from finener.arrays import Array, Features, Rows, offsets, ranges
 ROLES = ("inside", "first", "last", "nearby")
 INSIDE, FIRST, LAST, NEARBY = range(len(ROLES))
 NEARBY_TOKENS = 15  # On each side, within the sentence.
+NEARBY_VALUE = 2  # Each nearby word has one attribute, against dozens for a word inside.
 
 
 def with_roles(attributes: Array) -> Array:
@@ -17,7 +18,10 @@ def with_roles(attributes: Array) -> Array:
 
 
 def pool(features: Features, first: Array, end: Array, names_word: Array) -> Rows:
-    """A row for each span. Of nearby words, only the attributes that `names_word` marks count."""
+    """A row for each span: its words' attributes, its two ends' contexts, and the nearby words.
+
+    Of a nearby word, only the attributes that `names_word` marks count.
+    """
     starts, word, last = features.starts, features.word, end - 1
     sentence = starts.searchsorted(first, "right") - 1
     low = np.maximum(starts[sentence], first - NEARBY_TOKENS)
@@ -26,21 +30,18 @@ def pool(features: Features, first: Array, end: Array, names_word: Array) -> Row
     names = of_words.where(names_word[of_words.ids])
     parts = [
         (INSIDE, of_words.gather(word[ranges(first, end - first)], end - first)),
-        (FIRST, of_words.gather(word[first])),
         (FIRST, features.of_tokens.gather(first)),
-        (LAST, of_words.gather(word[last])),
         (LAST, features.of_tokens.gather(last)),
         (NEARBY, names.gather(word[ranges(low, first - low)], first - low)),
         (NEARBY, names.gather(word[ranges(end, high - end)], high - end)),
     ]
     start = offsets(sum(np.diff(rows.start) for _, rows in parts))
-    valued = any(len(rows.values) for _, rows in parts)
-    pooled = Rows(start, np.empty(start[-1], np.int32), np.ones(start[-1] * valued, np.float32))
+    pooled = Rows(start, np.empty(start[-1], np.int32), np.empty(start[-1], np.float32))
     free = start[:-1].copy()
     for role, rows in parts:
         places = ranges(free, np.diff(rows.start))
         pooled.ids[places] = np.where(rows.ids, rows.ids * len(ROLES) + role, 0)
-        if len(rows.values):
-            pooled.values[places] = rows.values
+        value = NEARBY_VALUE if role == NEARBY else 1
+        pooled.values[places] = value * rows.values if len(rows.values) else value
         free += np.diff(rows.start)
     return pooled
