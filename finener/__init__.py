@@ -11,12 +11,15 @@ if TYPE_CHECKING:
     from finener.corpus.reading import read_corpus as read_corpus
     from finener.cross_validation import cross_validate as cross_validate
     from finener.errors import FinenerError as FinenerError
+    from finener.integrations.estimator import CRF as CRF
     from finener.recognizer import Recognizer as Recognizer
+    from finener.saved_predictions import read_predictions as read_predictions
 
 __version__ = "0.1.0"
 
 # Public names load on first use, so that `finener --help` imports neither numba nor spaCy.
 _HOMES = {
+    "CRF": "integrations.estimator",
     "Config": "config",
     "Entity": "corpus.documents",
     "FinenerError": "errors",
@@ -25,8 +28,9 @@ _HOMES = {
     "Span": "corpus.documents",
     "cross_validate": "cross_validation",
     "read_corpus": "corpus.reading",
+    "read_predictions": "saved_predictions",
 }
-__all__ = list(_HOMES)
+__all__ = [name for name in _HOMES if name != "CRF"]  # That needs scikit-learn.
 
 
 def __getattr__(name: str) -> Any:

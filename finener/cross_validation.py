@@ -48,7 +48,8 @@ class CrossValidation:
 
     def analyse(self) -> Analysis:
         """The scores, with the errors behind them and the labels that the models dispute."""
-        passages = passages_of(self.documents, sentences_of(self.documents), self.predicted)
+        gold = sentences_of(self.documents)
+        passages = passages_of(self.documents, gold, self.predicted, self.inventory)
         return Analysis(passages, self.scores(), seen_in_other_folds(passages, self.folds))
 
     def predictions(self) -> Iterator[dict[str, Any]]:

@@ -31,6 +31,7 @@ from finener.explanation import Explanation, explain
 from finener.features.extractor import Extractor
 from finener.files import PathLike
 from finener.insight import describe
+from finener.integrations.crfsuite_model import is_crfsuite_model, read_crfsuite_model
 from finener.model import Model
 from finener.model_file import read_parts, write_parts
 from finener.prediction import Decoder, Decoding, Prediction, as_spans
@@ -88,6 +89,9 @@ class Recognizer:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Open a model of finener's or of CRFsuite's."""
+        if is_crfsuite_model(path):
+            return cls(read_crfsuite_model(path))
         return cls(read_parts(path, Model.from_parts))
 
     def save(self, path: PathLike) -> None:
@@ -182,7 +186,8 @@ class Recognizer:
         """The scores, with the errors behind them and the calibration of the confidence."""
         documents = as_documents(corpus, self.config.lang)
         gold, predicted = self.compare(sentences_of(documents), **options | {"confidence": True})
-        passages, seen = passages_of(documents, gold, predicted), seen_by_model(self.model.mentions)
+        passages = passages_of(documents, gold, predicted, self.model.inventory)
+        seen = seen_by_model(self.model.mentions)
         return Analysis(passages, self.score(gold, predicted), seen, self.config.as_dict())
 
     def compare(

@@ -7,15 +7,28 @@ else meanwhile.
 """
 
 import argparse
+import re
 import tempfile
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
-from benchmarks.harness import Bench
+import benchmarks
+from benchmarks.harness import Bench, Result
 
-# A row's letter names the module whose function of the row's name measures it.
-MODULES = {"T": "training", "G": "tagging"}
 CORPORA = ["smartdata", "multiconer2-en", "german-ler"]
+
+
+def all_rows() -> dict[str, Callable[[Bench], Iterator[Result]]]:
+    """A function named like `t1`, in any module of the package, measures that row."""
+    modules = (import_module(f"benchmarks.{m.name}") for m in iter_modules(benchmarks.__path__))
+    return {
+        name.upper(): function
+        for module in modules
+        for name, function in vars(module).items()
+        if re.fullmatch(r"[a-z]\d", name)
+    }
 
 
 def main() -> None:
@@ -28,19 +41,16 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="keep the peers' results here, and reuse them")
     args = parser.parse_args()
 
-    measures = {}
-    for row in args.rows:
-        module = MODULES.get(row[0])
-        measures[row] = module and getattr(import_module(f"benchmarks.{module}"), row.lower(), None)
-        if not measures[row]:
-            parser.error(f"there is no row {row}")
+    known = all_rows()
+    if unknown := [row for row in args.rows if row not in known]:
+        parser.error(f"there is no row {unknown[0]}. Use any of {' '.join(sorted(known))}.")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.data, args.work or Path(scratch), args.corpus or CORPORA)
         bench.work.mkdir(parents=True, exist_ok=True)
         bench.warm_up()
         print("| row | case | finener | peer | result |\n|---|---|--:|--:|--:|")
-        for row, measure in measures.items():
-            for result in measure(bench):
+        for row in args.rows:
+            for result in known[row](bench):
                 print(f"| {row} | {' | '.join(result)} |", flush=True)
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.calibration import calibration_curve
 from support import TEST, TRAIN, error_line
 
-from finener import Recognizer, Sentence, Span, cross_validate, read_corpus
+from finener import Config, Recognizer, Sentence, Span, cross_validate, read_corpus
 from finener.corpus.documents import Document, sentences_of
 from finener.evaluate.analysis import Analysis
 from finener.evaluate.calibration import calibration
@@ -60,6 +60,20 @@ def test_errors_and_confusions_account_for_every_wrong_entity(pairs):
         assert sum(kind[side] for kind in summary["errors"].values()) == wrong.total()
         confused = [one[side] for one in summary["confusions"] for _ in range(one["count"])]
         assert Counter(filter(None, confused)) == wrong
+
+
+def test_errors_agree_with_the_scores_when_mentions_have_several_types():
+    def sentence(name, *labels):
+        return Sentence(["bei", name], [Span(1, 2, label) for label in labels])
+
+    corpus = [sentence("Ulm", "place/city", "place/stop"), sentence("BVG", "firm")] * 5
+    recognizer = Recognizer.train(corpus, Config(separator="/"))
+    summary = recognizer.analyse([sentence("Ulm", "place/city", "firm")]).summary()
+    assert (summary["seen"]["gold"], summary["seen"]["correct"]) == (3, 2)
+    assert (summary["gold"], summary["correct"]) == (3, 2)
+    assert summary["confusions"] == [
+        {"kind": "wrong_type", "gold": "firm", "predicted": "place/stop", "count": 1}
+    ]
 
 
 def test_calibration_equals_scikit_learns():

@@ -24,6 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("train")(reports_errors(train.train))
+app.command("learn", help="Another name for train.")(reports_errors(train.train))
 app.command("tag")(reports_errors(tag.tag))
 app.command("eval")(reports_errors(evaluate.evaluate))
 app.command("cv")(reports_errors(cv.cv))

@@ -45,7 +45,7 @@ def cv(
     from finener.tagging.rendering import as_json_lines
 
     check_outputs([predictions, log, report], [*corpora, *(dev or []), *settings.files])
-    config = settings.config
+    config = settings.for_format(reading.format).config
     reading = reading.for_config(config)
     corpus, held_out = (read_corpus(*paths, reading=reading) for paths in (corpora, dev or []))
     with TrainingDisplay(config, log, folds=k) as display:

@@ -17,7 +17,13 @@ ConfigFile = Annotated[
     Path | None, Option("--config", "-c", metavar="FILE", help="Settings and features, in YAML.")
 ]
 Algorithm = Annotated[
-    str | None, Option("--algorithm", "-a", metavar="NAME", help="The optimiser. [default: lbfgs]")
+    str | None,
+    Option(
+        "--algorithm",
+        "-a",
+        metavar="NAME",
+        help="lbfgs (the default), adagrad, gd, l2sgd, ap, pa or arow.",
+    ),
 ]
 Parameters = Annotated[
     list[str] | None,

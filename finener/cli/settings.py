@@ -1,6 +1,6 @@
 """The options that make up the settings for training, and those for decoding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +32,14 @@ class Settings:
         given = {name: value for name, value in self.options.items() if value is not None}
         given["gazetteers"] = config.gazetteers | named_gazetteers(self.gazetteers)
         return config.with_settings(given)
+
+    def for_format(self, format: str | None) -> "Settings":
+        """CRFsuite's data gets CRFsuite's defaults."""
+        from finener.algorithms import crfsuite_defaults
+
+        if format != "crfsuite" or self.base:
+            return self
+        return replace(self, base=crfsuite_defaults(self.config.algorithm))
 
     @property
     def files(self) -> list[Any]:

@@ -9,16 +9,11 @@ from rich.cells import cell_len
 from finener import __version__
 from finener.config import Config
 from finener.evaluate.scores import MEASURES
+from finener.evaluate.wording import OTHERS
 from finener.evaluate.wording import percent as percent
 from finener.text.printable import printable
 
 COUNTS = ("gold", "predicted", "correct")
-OTHERS = {
-    "accuracy": "accuracy",
-    "strict_accuracy": "strict accuracy",
-    "loose_macro_f1": "loose macro F1",
-    "loose_micro_f1": "loose micro F1",
-}
 
 
 def table(*sections: Sequence[Sequence[str]]) -> str:

@@ -22,6 +22,7 @@ class Reads(StrEnum):
     conll = "conll"
     jsonl = "jsonl"
     csv = "csv"
+    crfsuite = "crfsuite"
 
 
 class Writes(StrEnum):
@@ -91,6 +92,7 @@ def tag(
     named = [reads.value if reads else format_by_name(path) for path in paths]
     terminal = not output and sys.stdout.isatty()
     default = "conll" if set(named) == {"conll"} else "inline" if terminal else "jsonl"
+    default = "crfsuite" if reads is Reads.crfsuite else default  # A label on each line.
     if n_best or marginals:
         if writes not in (None, Writes.jsonl):
             raise BadParameter("--n-best and --marginals need --to jsonl.")

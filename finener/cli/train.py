@@ -42,7 +42,7 @@ def train(
     start = Recognizer.load(init) if init else None
     settings.base = start.config if start else None
     check_outputs([model, log], [*corpora, *(dev or []), init, *settings.files])
-    config = settings.config
+    config = settings.for_format(reading.format).config
     reading = reading.for_config(config)
     held_out = read_corpus(*dev or [], reading=reading)
     corpus = stream_corpus(corpora, reading, held_out)
@@ -59,7 +59,13 @@ def train(
         )
         recognizer.save(model)
     facts = recognizer.model.training
-    say(f"Stopped at iteration {facts['iterations']}: {facts['stopped_because']}.")
+    stages = (
+        {"The chain stopped": facts, "The tree stopped": facts["tree"]}
+        if "tree" in facts
+        else {"Stopped": facts}
+    )
+    for subject, stage in stages.items():
+        say(f"{subject} at iteration {stage['iterations']}: {stage['stopped_because']}.")
     say(
         f"Learnt {len(recognizer.types)} types from {facts['sentences']:,} sentences "
         f"({facts['tokens']:,} tokens) in {time.perf_counter() - began:.1f} s. "

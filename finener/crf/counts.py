@@ -1,6 +1,8 @@
 """How often each attribute occurs with each label, and the weights that this calls for."""
 
+import operator
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,16 +44,17 @@ def choose_weights(
     An attribute seen `all_labels_from` times gets a weight for every label. Attribute 0, the
     null attribute, gets none.
     """
-    attribute, label, count, energy = map(np.concatenate, zip(*parts, strict=True))
     shape = n_attributes, n_labels
-    pairs: Any = sparse.csr_array((count + 1j * energy, (attribute, label)), shape)
+    tables = (sparse.csr_array((c.times + 1j * c.energy, c[:2]), shape) for c in parts)
+    pairs: Any = reduce(operator.add, tables)  # One part at a time, as there may be many.
+    times = pairs.real.sum(axis=1)
     pairs.data[(pairs.data.real < least) | (np.arange(pairs.nnz) < pairs.indptr[1])] = 0
     pairs.eliminate_zeros()
     seen = Layout(pairs.indptr.astype(np.int32), pairs.indices.astype(np.uint16), n_labels)
     if all_labels_from == np.inf:
         return seen, pairs.data.imag.copy()
 
-    is_full = (np.bincount(attribute, count, n_attributes) >= all_labels_from) & (seen.sizes > 0)
+    is_full = (times >= all_labels_from) & (seen.sizes > 0)
     sizes = np.where(is_full, n_labels, seen.sizes)
     layout = Layout.from_sizes(sizes, ranges(np.zeros_like(sizes), sizes), n_labels)
     places = np.where(

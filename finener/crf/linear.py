@@ -27,11 +27,14 @@ class Layout:
     def sizes(self) -> Array:
         return np.diff(self.start)
 
+    def places(self, attributes: Array) -> Array:
+        """Where these attributes' weights are."""
+        first = self.start[attributes]
+        return ranges(first, self.start[attributes + 1] - first)
+
     def select(self, attributes: Array) -> tuple["Layout", Array]:
         """The layout of these attributes alone, and where its weights are in this one."""
-        first = self.start[attributes]
-        sizes = self.start[attributes + 1] - first
-        places = ranges(first, sizes)
+        sizes, places = self.start[attributes + 1] - self.start[attributes], self.places(attributes)
         return Layout.from_sizes(sizes, self.label[places], self.n_labels), places
 
     def keep(self, weights: Array) -> "Layout":

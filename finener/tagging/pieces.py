@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from finener.corpus.annotations import marks_of, read_entities
 from finener.corpus.conll import Block, ConllLayout
+from finener.corpus.crfsuite import Parser
 from finener.corpus.documents import Entity, Excerpt, Sentence
 from finener.corpus.schemes import tags_from_spans
 from finener.errors import InputError
 from finener.files import Piece
-from finener.prediction import Prediction
+from finener.integrations.crfsuite_output import label_lines
+from finener.prediction import Decoding, Prediction
 from finener.recognizer import Recognizer
 from finener.tagging import records, rendering
 from finener.tagging.details import sentence_details
@@ -44,11 +46,13 @@ class Tagged(NamedTuple):
 def tag_piece(
     recognizer: Recognizer, piece: Piece, layout: ConllLayout | None, formats: Formats
 ) -> Tagged:
-    if layout:
+    if formats.reads == "crfsuite":
+        tagged = _tag_crfsuite(recognizer, piece, formats)
+    elif layout:
         tagged = _tag_conll(recognizer, piece, layout, formats)
     else:
         tagged = _tag_raw(recognizer, piece, formats)
-    if formats.terminal and formats.writes == "conll":
+    if formats.terminal and formats.writes in ("conll", "crfsuite"):
         return tagged._replace(output=printable(tagged.output))
     return tagged
 
@@ -114,14 +118,27 @@ def _tag_conll(
     except InputError as error:
         fatal = str(error)
     if formats.writes != "conll":
-        sentences = list(map(_as_text, sentences))
-        found = [Record(" ".join(s.words), f"{s.path}:{s.line}", {}) for s in sentences]
-        return Tagged(
-            _tag_sentences(recognizer, found, [[s] for s in sentences], formats), [], fatal
-        )
+        return Tagged(_tag_as_text(recognizer, sentences, formats), [], fatal)
     predicted = iter(recognizer.predict(sentences, **formats.decoding))
     found_in = ((block, next(predicted) if block.columns else []) for block in blocks)
     return Tagged("".join(_conll(recognizer, *pair, formats) for pair in found_in), [], fatal)
+
+
+def _tag_crfsuite(recognizer: Recognizer, piece: Piece, formats: Formats) -> Tagged:
+    sentences, fatal = list[Sentence](), ""
+    try:
+        sentences.extend(Parser().sentences(piece))
+    except InputError as error:
+        fatal = str(error)
+    if formats.writes not in ("crfsuite", "conll"):
+        return Tagged(_tag_as_text(recognizer, sentences, formats), [], fatal)
+    decoders = recognizer.decoders(sentences, Decoding(**formats.decoding))
+    return Tagged("".join(label_lines(decoders, reference=formats.writes == "conll")), [], fatal)
+
+
+def _tag_as_text(recognizer: Recognizer, sentences: list[Sentence], formats: Formats) -> str:
+    found = [Record(" ".join(s.words), f"{s.path}:{s.line}", {}) for s in sentences]
+    return _tag_sentences(recognizer, found, [[_as_text(s)] for s in sentences], formats)
 
 
 def _conll(recognizer: Recognizer, block: Block, found: list[Prediction], formats: Formats) -> str:

@@ -1,6 +1,7 @@
 """The first stage of training: the chain."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -50,10 +51,10 @@ class ChainStage:
         self.selections = [Selection(own, rows, allowed) for own in sentences]
         self.costs = self.labels.costs(allowed, config.margin)
 
-        counts, moves = zip(*corpus.collect(_count_gold, self.selections), strict=True)
-        gold_moves = np.sum(moves, axis=0)
+        gold_moves = reduce(np.add, corpus.collect(_count_moves, self.selections))
         self.transitions = self.labels.transitions(config, gold_moves)
         shape = len(corpus.attributes.keys), len(self.labels)
+        counts = corpus.collect(_count_gold, self.selections)
         self.layout, energy = lay_out(counts, corpus.attribute_ids, shape, config)
         # For each weight, its feature's sum of squares in the gold data.
         self.energy = np.concatenate(
@@ -85,15 +86,20 @@ class ChainStage:
         return f1
 
 
-def _count_gold(shard: Shard, selection: Selection) -> tuple[Counts, Array]:
-    """How often each attribute has each label, and each label follows each other."""
+def _count_gold(shard: Shard, selection: Selection) -> Counts:
+    """How often each attribute has each label."""
     examples, features = selection.examples(shard), shard.features
     tokens, labels = examples.labelled_tokens()
     sizes = labels, len(shard.attributes.keys), selection.allowed.shape[1]
     of_words = count_pairs(features.of_words, features.word[tokens], *sizes)
     of_tokens = count_pairs(features.of_tokens, tokens, *sizes)
-    counts = Counts(*map(np.concatenate, zip(of_words, of_tokens, strict=True)))
-    return counts, examples.count_moves(examples.tokens(skip_last=1))
+    return Counts(*map(np.concatenate, zip(of_words, of_tokens, strict=True)))
+
+
+def _count_moves(shard: Shard, selection: Selection) -> Array:
+    """How often each label follows each other."""
+    examples = selection.examples(shard)
+    return examples.count_moves(examples.tokens(skip_last=1))
 
 
 def _build_loss(

@@ -63,11 +63,10 @@ class ShardedCorpus:
         n_weights: int,
     ) -> SpreadLoss:
         """Sum build(shard, (plan, the layout of its ids)). All share the weights past `layout`."""
-        arguments, places = [], []
-        for plan, own_ids in zip(plans, ids, strict=False):
-            own_layout, own = layout.select(own_ids)
-            arguments.append((plan, own_layout))
-            places.append(np.r_[own, len(layout.label) : n_weights].astype(np.uint32))
+        # Generators, so that a cluster's driver holds one shard's at a time.
+        arguments = ((plan, layout.select(own)[0]) for plan, own in zip(plans, ids, strict=False))
+        shared = np.arange(len(layout.label), n_weights)
+        places = (np.r_[layout.places(own), shared].astype(np.uint32) for own in ids)
         losses = self.engine.derive(self.shards, build, arguments)
         return SpreadLoss(losses, self.engine.objective(losses, places, n_weights))
 

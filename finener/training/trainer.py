@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from finener.algorithms import ONLINE, warn_of_unused
 from finener.allowed import ANY
 from finener.arrays import Array
 from finener.config import Config
@@ -22,6 +23,7 @@ from finener.inventory import Inventory, taxonomy_of
 from finener.model import Model, chain_meaning
 from finener.training import shards
 from finener.training.chain_stage import ChainStage
+from finener.training.online import learn_online
 from finener.training.progress import Listener, Outcome, Task, optimise
 from finener.training.runs import Run
 from finener.training.sharded import ShardedCorpus
@@ -35,6 +37,7 @@ class Trainer:
 
     def __init__(self, parts: Iterable[Sequence[Sentence]], recipe: Recipe, engine: Engine) -> None:
         config, parts = recipe.config, iter(parts)
+        warn_of_unused(config)
         listed = read_taxonomy(config.taxonomy) if config.taxonomy else None
         first = next(parts, [])
         if first and first[0].plain and config.scheme != "plain":
@@ -82,7 +85,8 @@ class Trainer:
             "tokens": int(corpus.lengths[chosen].sum()),
         }
         training |= _facts(outcome)
-        kept, typer = np.union1d(0, np.flatnonzero(found.layout.sizes)), None  # 0 is the null one.
+        is_kept, typer = found.layout.sizes > 0, None
+        is_kept[0] = True  # The null attribute.
 
         if inventory and is_tree:
             second = TyperStage(corpus, sentences, config, TypeColumns(inventory), answers)
@@ -92,10 +96,11 @@ class Trainer:
                 "tree", second, own, warm.typer(second) if warm else None, listener, score, run
             )
             typer = second.typer(outcome.weights).pruned(config.prune)
-            kept = np.union1d(kept, typer.attributes())
-            typer = typer.renumbered(kept)
+            is_kept[typer.attributes()] = True
+            typer = typer.renumbered(np.flatnonzero(is_kept))
             training |= {"tree": _facts(outcome)}
 
+        kept = np.flatnonzero(is_kept)
         mentions = np.unique(np.concatenate(list(corpus.collect(shards.mentions_used, sentences))))
         return Model(
             self._recipe, corpus.attributes.select(kept), stage.labels, found.renumbered(kept),
@@ -112,6 +117,8 @@ class Trainer:
         dev_score: Callable[[Array], float] | None,
         run: Run | None,
     ) -> Outcome:
+        if config.algorithm in ONLINE and isinstance(stage, ChainStage):
+            return learn_online(stage, config, initial, listener, dev_score, run)
         engine, loss = self.corpus.engine, stage.spread()
         task = Task(loss.objective, stage.energy, initial, engine.cores)
         outcome = optimise(task, config, listener, dev_score, run=run, stage=name)
