@@ -155,6 +155,11 @@ def test_type_sets_match_enumeration(shape, exclusive):
     assert_array_equal(tree.best(scores), sets[totals.argmax(axis=1)])
     if exclusive:
         assert_allclose(found[:, tree.stop_column].sum(axis=1), 1, atol=1e-5)
+    observed = np.where(np.random.default_rng(1).random((ITEMS, n)) < 0.5, -1, sets[0, :n])
+    observed[1::3] = np.where(observed[1::3] < 0, -1, sets[-1, :n])
+    agrees = ((observed[:, None] < 0) | (observed[:, None] == sets[:, :n])).all(axis=2)
+    expected = logsumexp(np.where(agrees, totals, -np.inf), axis=1)
+    assert_allclose(tree.given(scores, observed)[0], expected, atol=1e-5)
     pickle.loads(pickle.dumps(tree)).marginals(scores, out=scores)
     assert_array_equal(scores[:, : tree.n_scores], found[:, : tree.n_scores])
 

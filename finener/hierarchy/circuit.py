@@ -68,7 +68,7 @@ class Circuit:
         return log_z, out, summed
 
     def log_marginals(
-        self, scores: ArrayLike, shared: ArrayLike, slopes: ArrayLike | None = None
+        self, scores: ArrayLike, shared: ArrayLike, slopes: Array | None = None
     ) -> tuple[Array, Array]:
         """The log marginals of the items' scores, and zeros.
 
@@ -78,7 +78,7 @@ class Circuit:
         scores = np.ascontiguousarray(scores[:, : self.n_inputs - len(shared)])
         out, summed = np.empty_like(scores), np.zeros(len(shared))
         if slopes is not None:
-            out[:] = slopes
+            out[:, : slopes.shape[1]], out[:, slopes.shape[1] :] = slopes, 0
         joint = aligned_zeros(self.n_cells, LANES, scores.dtype)
         by_row = aligned_zeros(0 if slopes is None else self.n_rows, LANES, scores.dtype)
         work, log_z = self._work(scores.dtype), np.empty(len(scores))

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from finener.arrays import Array, offsets
 from finener.errors import InputError
 
+_FOR_PAIRS = "For (child, parent) pairs, use Hierarchy.from_edges."
+
 
 class HierarchyCycle(InputError):
     """`names` go round the cycle from child to parent, and end where they began."""
@@ -71,13 +73,19 @@ class Hierarchy:
     @classmethod
     def from_adjacency(cls, matrix: Any, names: Iterable[str] | None = None) -> Self:
         """From a dense or SciPy sparse matrix, where matrix[i, j] = 1 if j is a parent of i."""
-        matrix = matrix if hasattr(matrix, "tocoo") else np.asarray(matrix)
+        is_sparse = hasattr(matrix, "tocoo")
+        matrix = matrix if is_sparse else np.asarray(matrix)
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise InputError(f"an adjacency matrix must be square, not of shape {matrix.shape}.")
+            raise InputError(
+                f"an adjacency matrix must be square, not of shape {matrix.shape}. {_FOR_PAIRS}"
+            )
+        rows, columns = matrix.nonzero()
+        if np.count_nonzero(matrix.tocoo().data == 1 if is_sparse else matrix == 1) < len(rows):
+            raise InputError(f"an adjacency matrix holds only 0 and 1. {_FOR_PAIRS}")
         names = list(map(str, range(matrix.shape[0])) if names is None else names)
         if len(names) != matrix.shape[0]:
             raise InputError(f"{len(names)} names for {matrix.shape[0]} nodes. Give one for each.")
-        return cls(names, np.column_stack(matrix.nonzero()))
+        return cls(names, np.column_stack([rows, columns]))
 
     def __len__(self) -> int:
         return len(self.names)
@@ -140,3 +148,8 @@ class Hierarchy:
         kept = {up for name in names if name in self.index for up in self.lineage(self.index[name])}
         edges = [(self.names[c], self.names[p]) for c, p in self.edges.tolist() if c in kept]
         return self.from_edges(edges, [*(self.names[node] for node in sorted(kept)), *names])
+
+
+def as_hierarchy(source: Any) -> Hierarchy:
+    """A Hierarchy as it is, or the one that an adjacency matrix describes."""
+    return source if isinstance(source, Hierarchy) else Hierarchy.from_adjacency(source)

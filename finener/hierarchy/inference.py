@@ -64,6 +64,14 @@ class TreeInference:
         logs, _ = self.circuit.log_marginals(*self._inputs(node_scores, edge_scores))
         return logs[:, : self.node_start[-1]].reshape(np.shape(node_scores))
 
+    def pull_back(
+        self, node_scores: ArrayLike, edge_scores: ArrayLike, slopes: ArrayLike
+    ) -> tuple[Array, Array]:
+        """From a gradient by `log_marginals` to the gradients by node and by edge scores."""
+        own, shared = self._inputs(node_scores, edge_scores)
+        found = self.circuit.log_marginals(own, shared, self._flat(slopes))
+        return self._outputs(*found, node_scores, edge_scores)
+
     def best(self, node_scores: ArrayLike, edge_scores: ArrayLike) -> tuple[Array, Array]:
         """The best score (items,) and its states (items, nodes), or -inf and -1 if it has none."""
         score, chosen, _ = self._run(node_scores, edge_scores, maximise=True)
@@ -92,11 +100,15 @@ class TreeInference:
     def _run(self, node_scores: ArrayLike, edge_scores: ArrayLike, maximise: bool) -> Marginals:
         own, shared = self._inputs(node_scores, edge_scores)
         log_z, found, summed = self.circuit.marginals(own, shared, maximise=maximise)
-        nodes, edges = np.split(found, self.node_start[-1:], axis=1)
-        edges = summed if len(shared) else edges
-        return Marginals(
-            log_z, nodes.reshape(np.shape(node_scores)), edges.reshape(np.shape(edge_scores))
-        )
+        return Marginals(log_z, *self._outputs(found, summed, node_scores, edge_scores))
+
+    def _outputs(
+        self, own: Array, shared: Array, node_scores: ArrayLike, edge_scores: ArrayLike
+    ) -> tuple[Array, Array]:
+        """The reverse of `_inputs`."""
+        nodes, edges = np.split(own, self.node_start[-1:], axis=1)
+        edges = shared if len(shared) else edges
+        return nodes.reshape(np.shape(node_scores)), edges.reshape(np.shape(edge_scores))
 
     def _flat(self, node_scores: ArrayLike) -> Array:
         scores, flat = as_floats(node_scores), (int(self.node_start[-1]),)

@@ -19,6 +19,7 @@ from finener.hierarchy.circuit import Circuit, Message
 from finener.hierarchy.graph import Hierarchy
 
 MAX_CELLS = 1_000_000
+MAX_CLIQUE = 48
 NO_SCORE, FORBIDDEN = -1, -2
 
 # Each node, in the order of summing out, with the rest of its clique.
@@ -40,16 +41,19 @@ def triangulate(hierarchy: Hierarchy, states: list[int], max_cells: int) -> Junc
     spare = np.ones(len(edges), bool)
     spare[by_depth[np.unique(edges[by_depth, 0], return_index=True)[1]]] = False
     while True:
-        cliques = _eliminate(len(hierarchy), edges[kept])
-        cells = {
-            node: states[node] * math.prod(states[other] for other in rest) if len(rest) > 1 else 0
-            for node, rest in cliques.items()
-        }
-        if sum(cells.values()) <= max_cells:
-            break
-        candidates = np.flatnonzero(kept & spare)
-        costs = _blame(cliques, cells, edges[candidates])
-        count = min(np.count_nonzero(costs), 1 + len(candidates) // 50)
+        cliques, candidates = _eliminate(len(hierarchy), edges[kept]), np.flatnonzero(kept & spare)
+        if len(cliques) < len(hierarchy):  # Far too dense: thin it out around its hubs.
+            costs, share = np.bincount(edges[kept].ravel())[edges[candidates]].prod(axis=1), 0.3
+        else:
+            cells = {
+                node: states[node] * math.prod(states[other] for other in rest) * (len(rest) > 1)
+                for node, rest in cliques.items()
+            }
+            if (total := sum(cells.values())) <= max(max_cells, 0):
+                break
+            costs = _blame(cliques, cells, edges[candidates])
+            share = 0.05 if total > 100 * max_cells else 0.015
+        count = min(np.count_nonzero(costs), math.ceil(share * len(candidates)))
         kept[candidates[np.argsort(-costs, kind="stable")[: max(count, 1)]]] = False
     if not kept.all():
         logging.getLogger("finener").warning(
@@ -60,22 +64,35 @@ def triangulate(hierarchy: Hierarchy, states: list[int], max_cells: int) -> Junc
 
 
 def _eliminate(n_nodes: int, edges: Array) -> Cliques:
-    """Always take a node with the fewest neighbours, and join those to each other."""
+    """Always take a node whose neighbours lack the fewest edges, and join those to each other.
+
+    It gives up, with nodes left over, where a clique would have over MAX_CLIQUE nodes.
+    """
     around: list[set[int]] = [set() for _ in range(n_nodes)]
     for child, parent in edges.tolist():
         around[child].add(parent)
         around[parent].add(child)
-    waiting = sorted((len(others), node) for node, others in enumerate(around))
+
+    def rank(node: int) -> tuple[float, int, int]:
+        others = around[node]
+        if len(others) >= MAX_CLIQUE:
+            return math.inf, len(others), node
+        return sum(len(others - around[other]) - 1 for other in others), len(others), node
+
+    ranks = [rank(node) for node in range(n_nodes)]
+    waiting = sorted(ranks)
     cliques: Cliques = {}
-    while waiting:
-        degree, node = heapq.heappop(waiting)
-        if node in cliques or degree != len(around[node]):
+    while waiting and waiting[0][0] < math.inf:
+        entry = heapq.heappop(waiting)
+        if (node := entry[-1]) in cliques or entry != ranks[node]:
             continue
         cliques[node] = sorted(around[node])
         for other in around[node]:
             around[other] |= around[node]
             around[other] -= {other, node}
-            heapq.heappush(waiting, (len(around[other]), other))
+        for other in around[node]:  # Nodes further off may gain too, but seldom enough to matter.
+            ranks[other] = rank(other)
+            heapq.heappush(waiting, ranks[other])
     return cliques
 
 

@@ -1,5 +1,7 @@
 """Types that are on or off, where a type implies its parents."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -33,7 +35,8 @@ class TypeTree:
             self.stop_column[inner] = np.arange(n_nodes, self.n_scores)
             self.circuit = self._one_type()
         else:
-            self.circuit = self._several_types(max_cells)
+            self._junction = triangulate(hierarchy, [2] * n_nodes, max_cells)
+            self.circuit, self.kept = self._several_types(score_off=False), self._junction.kept
 
     def marginals(self, scores: ArrayLike, out: Array | None = None) -> tuple[Array, Array]:
         """log Z (items,) in float64, and each column's probability: the gradient of log Z.
@@ -42,6 +45,22 @@ class TypeTree:
         """
         log_z, probabilities, _ = self.circuit.marginals(scores, out=out)
         return log_z, probabilities
+
+    def given(self, scores: Array, observed: Array) -> tuple[Array, Array]:
+        """`marginals`, unpadded, over the sets that agree with `observed` (items, nodes).
+
+        There 1 is on, 0 is off, and anything else is unobserved.
+        """
+        own, on = scores[:, : self.n_scores].copy(), observed == 1
+        own[:, : len(self.hierarchy)][observed == 0] = -np.inf
+        if self.exclusive:
+            n_on = on.sum(axis=1)
+            for node, stop in enumerate(self.stop_column):
+                own[on[:, self.hierarchy.lineage(node)].sum(axis=1) < n_on, stop] = -np.inf
+            return self.marginals(own)
+        off = np.where(on, -np.inf, 0).astype(own.dtype)
+        log_z, probabilities, _ = self._with_off_scores.marginals(np.hstack([own, off]))
+        return log_z, probabilities[:, : self.n_scores]
 
     def best(self, scores: ArrayLike) -> Array:
         """The likeliest set, as bool (items, n_scores): the columns that count in its score."""
@@ -59,16 +78,18 @@ class TypeTree:
         softmax = Message(np.array([len(cells)]), sizes, np.concatenate(cells), is_root=True)
         return Circuit(self.n_scores, [softmax])
 
-    def _several_types(self, max_cells: int) -> Circuit:
-        hierarchy, nodes = self.hierarchy, range(len(self.hierarchy))
-        junction = triangulate(hierarchy, [2] * len(nodes), max_cells)
-        self.kept = junction.kept
-        of_nodes = [np.array([NO_SCORE, node]) for node in nodes]
-        of_edges = [np.array([[NO_SCORE, FORBIDDEN], [NO_SCORE, NO_SCORE]])] * len(self.kept)
+    @cached_property
+    def _with_off_scores(self) -> Circuit:
+        return self._several_types(score_off=True)
+
+    def _several_types(self, score_off: bool) -> Circuit:
+        hierarchy, n = self.hierarchy, len(self.hierarchy)
+        of_nodes = [np.array([n + node if score_off else NO_SCORE, node]) for node in range(n)]
+        of_edges = [np.array([[NO_SCORE, FORBIDDEN], [NO_SCORE, NO_SCORE]])] * len(hierarchy.edges)
 
         def implies(node: int, other: int) -> bool:
             """A large clique shrinks once its nodes' distant ancestors count too."""
             return other in hierarchy.lineage(node)
 
-        shortcut = None if hierarchy.is_forest else implies
-        return build_circuit(hierarchy, junction, len(nodes), of_nodes, of_edges, shortcut)
+        n_inputs, shortcut = n + n * score_off, None if hierarchy.is_forest else implies
+        return build_circuit(hierarchy, self._junction, n_inputs, of_nodes, of_edges, shortcut)

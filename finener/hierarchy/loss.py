@@ -1,0 +1,68 @@
+"""The negative log-likelihood of sets of labels, when each node's score is linear in features."""
+
+from typing import Any
+
+import numpy as np
+
+from finener.arrays import Array
+from finener.hierarchy.graph import Hierarchy
+from finener.hierarchy.inference import UNOBSERVED
+from finener.hierarchy.type_tree import TypeTree
+
+SCORES_PER_BLOCK = 1 << 23
+
+
+def blocks(n_items: int, n_nodes: int) -> list[slice]:
+    """Runs of items whose scores take a bounded amount of memory."""
+    size = max(SCORES_PER_BLOCK // n_nodes, 1)
+    return [slice(low, low + size) for low in range(0, n_items, size)]
+
+
+class LabelSetLoss:
+    """Σ log Z - log Z(observed labels), for scores = features @ weights.
+
+    features (items, features) is dense or sparse, and labels (items, nodes) holds 1, 0 or
+    UNOBSERVED. Weights are (features, nodes), flat.
+    """
+
+    def __init__(self, part: tuple[TypeTree, Any, Array]) -> None:
+        self._tree, features, labels = part
+        self._blocks = []
+        for rows in blocks(*labels.shape):
+            unsure = (labels[rows] == UNOBSERVED).any(axis=1)
+            gold = ((labels[rows] == 1) & ~unsure[:, None]).nonzero()
+            self._blocks.append((features[rows], gold, unsure.nonzero()[0], labels[rows][unsure]))
+
+    def __call__(self, weights: Array, gradient: Array) -> float:
+        shape, loss = (-1, self._tree.n_scores), 0.0
+        gradient.fill(0)
+        for features, gold, unsure, observed in self._blocks:
+            scores = features @ weights.reshape(shape)
+            log_z, slopes = self._tree.marginals(scores)
+            loss += log_z.sum() - scores[gold].sum(dtype=np.float64)
+            slopes[gold] -= 1
+            if len(unsure):
+                log_z, expected = self._tree.given(scores[unsure], observed)
+                loss -= log_z.sum()
+                slopes[unsure] -= expected
+            gradient.reshape(shape)[:] += features.T @ slopes
+        return float(loss)
+
+
+def prior_scores(hierarchy: Hierarchy, labels: Array) -> Array:
+    """The scores that fit the labels' frequencies: exactly in a forest, roughly in a DAG.
+
+    Zeros would be a poor start. A node is on in far more sets than it is off, one for each choice
+    of its children, so its score must take back log(1 + the odds) of each child.
+    """
+    scores = np.zeros(len(hierarchy))
+    for node in range(len(hierarchy)):
+        parents = hierarchy.parents(node)
+        seen = labels[(labels[:, parents] == 1).all(axis=1), node]
+        log_odds = np.log(((seen == 1).sum() + 0.5) / ((seen == 0).sum() + 0.5))
+        scores[node] += log_odds
+        if len(parents):  # The rarest parent is the one that holds the child back.
+            scores[parents[(labels[:, parents] == 1).sum(axis=0).argmin()]] -= np.logaddexp(
+                0, log_odds
+            )
+    return scores
