@@ -1,7 +1,8 @@
 """The public object: train, tag, save and load."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise, repeat
 from typing import Any, Self, TypeAlias
@@ -11,6 +12,7 @@ import numpy as np
 from finener.allowed import ANY
 from finener.alternatives import Alternative, n_best, token_marginals
 from finener.arrays import offsets
+from finener.binding import BindingLists
 from finener.comparison import (
     over_shared_tokens,
     raw_text,
@@ -61,8 +63,8 @@ def _each_document(corpus: Corpus, lang: str) -> Iterator[Document]:
 class Recognizer:
     """Finds entities with a trained model. Threads may share one."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, binding: BindingLists | None = None) -> None:
+        self.model, self._binding = model, binding
 
     @classmethod
     def train(
@@ -97,6 +99,13 @@ class Recognizer:
     def save(self, path: PathLike) -> None:
         """Write the model. If that fails, a file that was there stays as it was."""
         write_parts(path, self.model.parts())
+
+    def with_pins(self, lists: Mapping[str, PathLike]) -> Self:
+        """A recognizer that always gives the names in each type's file that type."""
+        for label in lists:
+            self.model.check_type(label)
+        sources = {label: os.fspath(source) for label, source in lists.items()}
+        return type(self)(self.model, BindingLists(sources) if sources else None)
 
     @property
     def config(self) -> Config:
@@ -222,6 +231,10 @@ class Recognizer:
     def decoders(self, sentences: Sentences, decoding: Decoding) -> Iterator[Decoder]:
         """The sentences in groups, each small enough to hold a number for each token and label."""
         given = list(map(_as_sentence, sentences))
+        if self._binding:
+            if decoding.given != "ignore":
+                raise FinenerError("pins can come from lists or from the input, but not from both.")
+            given, decoding = list(self._binding.pinned(given)), replace(decoding, given="pins")
         cells = offsets([len(sentence.words) for sentence in given]) * len(self.model.labels)
         cuts = np.flatnonzero(np.diff(cells[:-1] // CELLS_PER_DECODER, prepend=-1))
         for low, high in pairwise([*cuts, len(given)]):
@@ -229,7 +242,7 @@ class Recognizer:
             yield Decoder(self.model, group, self._extractor(group), decoding)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model,)  # Without the caches.
+        return type(self), (self.model, self._binding)  # Without the caches.
 
     @cached_property
     def _extractor(self) -> Extractor:

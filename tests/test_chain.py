@@ -176,3 +176,16 @@ def test_margin_costs_only_outside_on_entity_tokens():
     labels, _ = chain_of("bio", 1)
     assert labels.names == ["B-t0", "O", "I-t0"]
     assert labels.costs(np.eye(3, dtype=bool), 2).tolist() == [[0, 2, 0], [0, 0, 0], [0, 2, 0]]
+
+
+def test_a_million_terms_of_one_sign_are_summed_without_drift():
+    labels, transitions = chain_of("free", 3)
+    n, tokens = len(labels), 1_000_000
+    word, everywhere = np.zeros(tokens, np.int32), np.tile(np.int32([1, 2]), (tokens, 1))
+    rows = Rows.from_matrix(np.zeros((1, 1), np.int32)), Rows.from_matrix(everywhere)
+    features = Features(np.arange(0, tokens + 1, 10), word, *rows)
+    examples = Examples(features, word, np.eye(n, dtype=bool), np.arange(tokens // 10))
+    layout = Layout.from_sizes(np.array([n, n, 1]), np.r_[0:n, 0:n, 1], n)
+    weights, gradient = np.zeros((2, 2 * n + 1 + transitions.n_weights), np.float32)
+    ChainLoss(examples, layout, transitions, np.zeros((n, n)))(weights, gradient)
+    assert_allclose(gradient[[1, n + 1, 2 * n]], tokens / n, rtol=1e-4)

@@ -165,3 +165,13 @@ def test_pins_from_conll_and_json(cli, model):
     record = json.loads(cli(*command, "jsonl", stdin=line % "stop").stdout)
     assert [entity["label"] for entity in record["entities"]] == ["street", "stop"]
     assert "Did you mean 'stop'" in error_line(cli(*command, "jsonl", stdin=line % "stp", status=1))
+
+
+def test_a_binding_list_pins_its_longest_matches_as_they_are_spelt(cli, model, write):
+    stops, routes = write("Köln\nKöln Süd\nEssen\n", "stop.txt"), write("Köln Süd\nStau\n", "r.txt")
+    command = "tag", "-m", model, "--to", "inline", "--pin", stops
+    output = cli(
+        *command, "--pin", f"route={routes}", stdin="Stau bei Köln Süd , essen in Köln"
+    ).stdout
+    assert output.strip() == "[Stau|route] bei [Köln Süd|stop] , essen in [Köln|stop]"
+    assert "no label 'r'" in error_line(cli(*command, "--pin", routes, stdin="a", status=1))

@@ -65,6 +65,10 @@ def tag(
     marginals: Annotated[
         bool, Option("--marginals", help="Add each token's tag probabilities.")
     ] = False,
+    pin: Annotated[
+        list[str] | None,
+        Option(metavar="[TYPE=]FILE", help="Always give this list's names that type; repeatable."),
+    ] = None,
     *,
     decoding: dict[str, Any],
     on_error: Annotated[OnError, Option(help="What to do at a bad record.")] = OnError.stop,
@@ -80,13 +84,15 @@ def tag(
 
     Example: echo "Stau auf der A 9 bei Hof." | finener tag -m traffic.model
     """
+    from finener.features.sources import named_gazetteers, source_files
     from finener.files import STDIN, check_outputs, write_atomically
     from finener.recognizer import Recognizer
     from finener.tagging.pieces import Formats
     from finener.tagging.stream import StreamTagger, format_by_name
 
     paths = files or [Path(STDIN)]
-    check_outputs([output], [*paths, model])
+    lists = named_gazetteers(pin or ())
+    check_outputs([output], [*paths, model, *source_files(lists, "")])
     if missing := next((path for path in paths if str(path) != STDIN and not path.exists()), None):
         raise InputError(f"{missing}: no such file. Check the path.")
     named = [reads.value if reads else format_by_name(path) for path in paths]
@@ -115,7 +121,7 @@ def tag(
     if not files and not reads and sys.stdin.isatty():
         say("Type some text, then a blank line. Ctrl-D ends.")
 
-    skipped, recognizer = 0, Recognizer.load(model)
+    skipped, recognizer = 0, Recognizer.load(model).with_pins(lists)
     with (
         closing(StreamTagger(recognizer, workers)) as tagger,
         write_atomically(output) if output else nullcontext(sys.stdout) as out,

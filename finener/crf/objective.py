@@ -8,9 +8,11 @@ from numpy.typing import DTypeLike
 from finener.arrays import Array, Features, offsets, ranges
 from finener.crf.chain import ScoredTokens, TokenCosts
 from finener.crf.inference import Inference, MoveCounts
-from finener.crf.linear import Layout, Linear
+from finener.crf.linear import BusyRows, Layout, Linear
 from finener.crf.transitions import Transitions
 from finener.kernels import chain, linear
+
+BLOCKS_PER_DRAIN = 3
 
 
 class Examples(NamedTuple):
@@ -82,19 +84,26 @@ class ChainLoss:
         self._by_word = self._linear.matrix(len(self._tokens.word_scores))
         self._by_score = self._linear.matrix(batches.largest_block)
         self._gold_marginals = self._linear.matrix(batches.largest_block)
+        width, of_tokens = self._linear.width, self._tokens.of_tokens
+        self._busy = (
+            BusyRows(self._tokens.word, width),
+            BusyRows(of_tokens.dense_at, width, stride=width),
+            BusyRows(of_tokens.sparse_weight, 1),
+        )
 
     def __call__(self, weights: Array, gradient: Array) -> float:
         """Return the loss, and fill gradient."""
         tokens, n_states = self._tokens, len(self._linear.layout.label)
         by_word, by_table, by_score = self._by_word, self._by_table, self._by_score
-        for sums in (gradient, by_word, by_table):
+        busy = list(zip(self._busy, (by_word, by_table, gradient.reshape(-1, 1)), strict=True))
+        for _, sums in busy:
             sums.fill(0)
         self._linear.fill_table(weights, self._table)
         inference = Inference(self._transitions, weights[n_states:])
         moves, gold_moves = MoveCounts(inference), MoveCounts(inference)
         loss = -float((self._gold_moves * weights[n_states:]).sum())
         blocks = zip(tokens.blocks(self._table, weights), self._unsure, strict=True)
-        for (block, scores), unsure in blocks:
+        for number, ((block, scores), unsure) in enumerate(blocks):
             gold, word = self._gold[block.rows], tokens.word[block.rows]
             # ∂loss/∂score = P(label) - P(label | gold)
             loss += inference.marginals(scores, block, tokens.work, by_score, moves)
@@ -109,6 +118,10 @@ class ChainLoss:
             linear.unscore(
                 tokens.of_tokens, block.rows.start, by_word, word, by_table, gradient, by_score
             )
+            for rows, sums in busy if number % BLOCKS_PER_DRAIN == 0 else ():
+                rows.drain(sums)
+        for rows, sums in busy:
+            rows.restore(sums)
         self._linear.unscore(tokens.of_words, by_table, gradient, by_word)
         self._linear.read_table(by_table, gradient)
         expected = (moves.total() - gold_moves.total())[self._transitions.weighted]

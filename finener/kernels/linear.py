@@ -138,3 +138,12 @@ def unscore(
 def copy_cells(source: Array, source_at: Array, target: Array, target_at: Array) -> None:
     for k in range(len(source_at)):
         target[target_at[k]] = source[source_at[k]]
+
+
+@kernel
+def drain_rows(sums: Array, rows: Array, totals: Array) -> None:
+    """Move sums[rows] into totals."""
+    for k in range(len(rows)):
+        for c in range(sums.shape[1]):
+            totals[k, c] += sums[rows[k], c]
+            sums[rows[k], c] = 0
