@@ -11,9 +11,13 @@ if TYPE_CHECKING:
     from finener.corpus.reading import read_corpus as read_corpus
     from finener.cross_validation import cross_validate as cross_validate
     from finener.errors import FinenerError as FinenerError
+    from finener.hierarchy.graph import Hierarchy as Hierarchy
+    from finener.hierarchy.inference import TreeInference as TreeInference
+    from finener.hierarchy.taxonomy import read_taxonomy as read_taxonomy
     from finener.integrations.estimator import CRF as CRF
     from finener.recognizer import Recognizer as Recognizer
     from finener.saved_predictions import read_predictions as read_predictions
+    from finener.tree_crf import TreeCRF as TreeCRF
 
 __version__ = "0.1.0"
 
@@ -23,11 +27,15 @@ _HOMES = {
     "Config": "config",
     "Entity": "corpus.documents",
     "FinenerError": "errors",
+    "Hierarchy": "hierarchy.graph",
     "Recognizer": "recognizer",
     "Sentence": "corpus.documents",
     "Span": "corpus.documents",
+    "TreeCRF": "tree_crf",
+    "TreeInference": "hierarchy.inference",
     "cross_validate": "cross_validation",
     "read_corpus": "corpus.reading",
+    "read_taxonomy": "hierarchy.taxonomy",
     "read_predictions": "saved_predictions",
 }
 __all__ = [name for name in _HOMES if name != "CRF"]  # That needs scikit-learn.

@@ -46,14 +46,18 @@ class Config:
         choices=["bioes", "bio", "plain"],
     )
     constrained: bool = setting(True, "Make illegal tag sequences impossible.")
-    margin: float = setting(2.0, "In training, added to the score of `O` on entity tokens.")
+    margin: float = setting(2.0, "In training, how far the right label must beat a wrong one.")
+    miss_cost: float = setting(1.0, "Widens `margin` for a missed entity; more favours recall.")
     feature_minfreq: float = setting(
         0.0, "No weight for a feature or a label pair seen less often."
     )
     feature_possible_states: bool = setting(False, "Weigh every attribute with every label.")
     feature_possible_transitions: bool = setting(True, "Weigh label pairs that were never seen.")
     feature_all_labels_from: int = setting(
-        50, "Weigh an attribute with every label if it is seen this often; 0 is never."
+        100, "Weigh an attribute with every label if it is seen this often; 0 is never."
+    )
+    temperature: float = setting(
+        0.0, "Divides the chain's weights, to calibrate its confidence; 0 sets it by `margin`."
     )
     prune: float = setting(0.01, "After training, drop state weights up to this size.")
 
@@ -75,10 +79,10 @@ class Config:
         choices=["lbfgs", "adagrad", "gd", "l2sgd", "ap", "pa", "arow"],
     )
     c1: float = setting(0.0, "The loss includes `c1` times the sum of absolute weights.")
-    c2: float = setting(0.3, "The loss includes `c2` times the sum of squared weights.")
+    c2: float = setting(1.0, "The loss includes `c2` times the sum of squared weights.")
     max_iterations: int = setting(1000, "Stop after this many iterations.", least=1)
     delta: float = setting(
-        0.02, "Stop when `period` iterations lower the loss by less than this share."
+        0.05, "Stop when `period` iterations lower the loss by less than this share."
     )
     period: int = setting(5, "See `delta`.", least=1)
     epsilon: float = setting(

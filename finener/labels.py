@@ -116,11 +116,6 @@ class Labels:
         least = max(config.feature_minfreq, not config.feature_possible_transitions)
         return Transitions(allowed, allowed & (gold_moves >= least), can_start, can_end)
 
-    def costs(self, allowed: Array, margin: float) -> Array:
-        """For each mask of gold labels, each label's cost: `margin` for missing an entity."""
-        outside = self.type < 0
-        return margin * np.outer(~allowed[:, outside].any(axis=1), outside)
-
     def find_spans(self, labels: Array, starts: Array) -> tuple[Array, Array, Array]:
         """The first token, end and type number of each entity in sentences that lie end to end."""
         kind = self.type[labels]

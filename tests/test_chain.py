@@ -15,6 +15,7 @@ from finener.crf.linear import Layout
 from finener.crf.objective import ChainLoss, Examples
 from finener.kernels.simd import padded
 from finener.labels import Labels
+from finener.training.margins import margin_costs
 
 SCHEMES = {
     "bioes": Config(),
@@ -151,7 +152,8 @@ def random_loss(scheme, valued, margin, dtype):
     layout = Layout.from_sizes(sizes, label, len(labels))
     examples = Examples(features, gold, allowed, np.arange(1, len(sentences)))
     weights = rng.normal(size=len(label) + transitions.n_weights).astype(dtype)
-    return ChainLoss(examples, layout, transitions, labels.costs(allowed, margin), dtype), weights
+    costs = margin_costs(labels, allowed, np.ones((len(labels),) * 2), margin, 1)
+    return ChainLoss(examples, layout, transitions, costs, dtype), weights
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -170,12 +172,6 @@ def test_gradient_matches_central_differences(scheme, valued, margin):
     rough = np.empty_like(weights)
     assert_allclose(single(weights, rough), value, rtol=1e-5)
     assert_allclose(rough, gradient, atol=1e-4)
-
-
-def test_margin_costs_only_outside_on_entity_tokens():
-    labels, _ = chain_of("bio", 1)
-    assert labels.names == ["B-t0", "O", "I-t0"]
-    assert labels.costs(np.eye(3, dtype=bool), 2).tolist() == [[0, 2, 0], [0, 0, 0], [0, 2, 0]]
 
 
 def test_a_million_terms_of_one_sign_are_summed_without_drift():

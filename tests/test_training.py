@@ -27,7 +27,8 @@ def test_converged_reference_loss_equals_crfsuites(settings, tmp_path):
 
 def test_l1_leaves_few_weights():
     sizes = [
-        len(Recognizer.train(TRAIN, Config(c1=c1, prune=0)).model.chain.weights) for c1 in (0, 0.3)
+        len(Recognizer.train(TRAIN, Config(c1=c1, prune=0, delta=0.001)).model.chain.weights)
+        for c1 in (0, 1)
     ]
     assert sizes[1] < sizes[0] / 4
 

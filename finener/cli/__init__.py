@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from finener import __version__
-from finener.cli import check, convert, cv, evaluate, explain, inspect, tag, train
+from finener.cli import check, convert, cv, evaluate, explain, inspect, tag, train, tune
 from finener.cli.console import reports_errors, show_notices
 
 app = typer.Typer(
@@ -28,6 +28,7 @@ app.command("learn", help="Another name for train.")(reports_errors(train.train)
 app.command("tag")(reports_errors(tag.tag))
 app.command("eval")(reports_errors(evaluate.evaluate))
 app.command("cv")(reports_errors(cv.cv))
+app.command("tune")(reports_errors(tune.tune))
 app.command("inspect")(reports_errors(inspect.inspect))
 app.command("explain")(reports_errors(explain.explain))
 app.command("check")(reports_errors(check.check))

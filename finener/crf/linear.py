@@ -68,7 +68,7 @@ class Linear:
         return matrix
 
     def pack(self, rows: Rows, order: Array | None = None) -> Packed:
-        """Prepare these items, in this order, for `score` and `unscore`."""
+        """Prepare these items, in this order, for scoring."""
         order = np.arange(rows.n_items) if order is None else order
         dense_start, sparse_start = np.zeros((2, len(order) + 1), np.int64)
         for _count_then_fill in range(2):
@@ -95,29 +95,3 @@ class Linear:
     def score(self, items: Packed, table: Array, weights: Array, out: Array) -> None:
         """Fill out (items, width) with the scores of all the items."""
         linear.score(items, 0, self.matrix(1), np.zeros(len(out), np.int32), table, weights, out)
-
-    def unscore(self, items: Packed, table: Array, weights: Array, of: Array) -> None:
-        """Add a gradient by all the items' scores to the gradient by the table and the weights."""
-        linear.unscore(items, 0, self.matrix(1), np.zeros(len(of), np.int32), table, weights, of)
-
-
-class BusyRows:
-    """Carries a gradient's most used rows over to float64 now and then.
-
-    A million small terms of one sign would otherwise be off by a percent in float32.
-    """
-
-    SAMPLE, BUSY = 17, 1000
-
-    def __init__(self, uses: Array, width: int, stride: int = 1) -> None:
-        """`uses` has a row's number, times `stride`, for each term that is added to it."""
-        counts = np.bincount(uses[:: self.SAMPLE] // stride)
-        self._rows = np.flatnonzero(counts * self.SAMPLE > self.BUSY)
-        self._totals = np.zeros((len(self._rows), width))
-
-    def drain(self, sums: Array) -> None:
-        linear.drain_rows(sums, self._rows, self._totals)
-
-    def restore(self, sums: Array) -> None:
-        sums[self._rows] += self._totals
-        self._totals.fill(0)

@@ -8,11 +8,10 @@ from numpy.typing import DTypeLike
 from finener.arrays import Array, Features, offsets, ranges
 from finener.crf.chain import ScoredTokens, TokenCosts
 from finener.crf.inference import Inference, MoveCounts
-from finener.crf.linear import BusyRows, Layout, Linear
+from finener.crf.linear import Layout, Linear
+from finener.crf.sums import GradientSums
 from finener.crf.transitions import Transitions
-from finener.kernels import chain, linear
-
-BLOCKS_PER_DRAIN = 3
+from finener.kernels import chain
 
 
 class Examples(NamedTuple):
@@ -73,9 +72,8 @@ class ChainLoss:
         self._unsure = [self._gold[block.rows].max() >= layout.n_labels for block in batches.blocks]
         self._masks = self._linear.padded(np.where(examples.allowed, 0, -np.inf))
         sure = np.zeros(len(examples.gold), bool)
-        sure[batches.tokens] = ~np.repeat(self._unsure, [b.size for b in batches.blocks]).astype(
-            bool
-        )
+        for block, unsure in zip(batches.blocks, self._unsure, strict=True):
+            sure[batches.tokens[block.rows]] = not unsure
         before = examples.tokens(skip_last=1)
         self._gold_moves = examples.count_moves(before[sure[before]])[transitions.weighted]
 
@@ -84,27 +82,26 @@ class ChainLoss:
         self._by_word = self._linear.matrix(len(self._tokens.word_scores))
         self._by_score = self._linear.matrix(batches.largest_block)
         self._gold_marginals = self._linear.matrix(batches.largest_block)
-        width, of_tokens = self._linear.width, self._tokens.of_tokens
-        self._busy = (
-            BusyRows(self._tokens.word, width),
-            BusyRows(of_tokens.dense_at, width, stride=width),
-            BusyRows(of_tokens.sparse_weight, 1),
+        tokens, n_words = self._tokens, len(self._by_word)
+        self._token_sums = GradientSums(
+            tokens.of_tokens, self._by_word, tokens.word, self._by_table
         )
+        no_base = self._linear.matrix(1), np.zeros(n_words, np.int32)
+        self._word_sums = GradientSums(tokens.of_words, *no_base, self._by_table)
 
     def __call__(self, weights: Array, gradient: Array) -> float:
         """Return the loss, and fill gradient."""
         tokens, n_states = self._tokens, len(self._linear.layout.label)
-        by_word, by_table, by_score = self._by_word, self._by_table, self._by_score
-        busy = list(zip(self._busy, (by_word, by_table, gradient.reshape(-1, 1)), strict=True))
-        for _, sums in busy:
+        by_score = self._by_score
+        for sums in (gradient, self._by_word, self._by_table):
             sums.fill(0)
         self._linear.fill_table(weights, self._table)
         inference = Inference(self._transitions, weights[n_states:])
         moves, gold_moves = MoveCounts(inference), MoveCounts(inference)
         loss = -float((self._gold_moves * weights[n_states:]).sum())
         blocks = zip(tokens.blocks(self._table, weights), self._unsure, strict=True)
-        for number, ((block, scores), unsure) in enumerate(blocks):
-            gold, word = self._gold[block.rows], tokens.word[block.rows]
+        for (block, scores), unsure in blocks:
+            gold = self._gold[block.rows]
             # ∂loss/∂score = P(label) - P(label | gold)
             loss += inference.marginals(scores, block, tokens.work, by_score, moves)
             if unsure:
@@ -115,15 +112,11 @@ class ChainLoss:
                 by_score[: block.size] -= self._gold_marginals[: block.size]
             else:
                 loss -= chain.subtract_gold(by_score, scores, gold)
-            linear.unscore(
-                tokens.of_tokens, block.rows.start, by_word, word, by_table, gradient, by_score
-            )
-            for rows, sums in busy if number % BLOCKS_PER_DRAIN == 0 else ():
-                rows.drain(sums)
-        for rows, sums in busy:
-            rows.restore(sums)
-        self._linear.unscore(tokens.of_words, by_table, gradient, by_word)
-        self._linear.read_table(by_table, gradient)
+            self._token_sums.add(block.rows.start, by_score[: block.size], gradient)
+        self._token_sums.finish(gradient)
+        self._word_sums.add(0, self._by_word, gradient)
+        self._word_sums.finish(gradient)
+        self._linear.read_table(self._by_table, gradient)
         expected = (moves.total() - gold_moves.total())[self._transitions.weighted]
         gradient[n_states:] = expected - self._gold_moves
         return loss

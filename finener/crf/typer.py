@@ -11,6 +11,7 @@ from finener.arrays import Array, Rows
 from finener.crf.batches import BLOCK_CELLS
 from finener.crf.linear import Layout, Linear
 from finener.crf.mentions import ROLES, with_roles
+from finener.crf.sums import GradientSums
 from finener.hierarchy.type_tree import TypeTree
 from finener.kernels import linear
 
@@ -81,6 +82,8 @@ class TyperLoss:
         self._base = self._linear.padded(np.where(possible, 0, -np.inf)[None])
         self._table = self._linear.matrix(self._linear.n_dense)
         self._by_table = self._linear.matrix(self._linear.n_dense)
+        no_base = self._linear.matrix(1), np.zeros(len(gold), np.int32)
+        self._sums = GradientSums(self._mentions, *no_base, self._by_table)
         size = max(BLOCK_CELLS // self._linear.width, LEAST_BLOCK)
         self._scores = self._linear.matrix(size)
         self._blocks = [self._block(low, low + size) for low in range(0, len(gold), size)]
@@ -98,7 +101,7 @@ class TyperLoss:
         gradient.fill(0)
         self._by_table.fill(0)
         self._linear.fill_table(weights, self._table)
-        loss, unused = 0.0, self._linear.matrix(1)
+        loss = 0.0
         for first, gold, cells, coarse in self._blocks:
             scores, base_row = self._scores[: len(gold)], np.zeros(len(gold), np.int32)
             linear.score(self._mentions, first, self._base, base_row, self._table, weights, scores)
@@ -110,8 +113,7 @@ class TyperLoss:
             if len(coarse):
                 loss -= self._tree.marginals(clamped, out=clamped)[0].sum()
                 scores[coarse] -= clamped
-            linear.unscore(
-                self._mentions, first, unused, base_row, self._by_table, gradient, scores
-            )
+            self._sums.add(first, scores, gradient)
+        self._sums.finish(gradient)
         self._linear.read_table(self._by_table, gradient)
         return float(loss)

@@ -18,6 +18,7 @@ from finener.crf.transitions import Transitions
 from finener.evaluate.scores import entity_f1
 from finener.labels import Labels, Meaning, literal
 from finener.prediction import by_sentence
+from finener.training.margins import margin_costs
 from finener.training.sharded import ShardedCorpus, SpreadLoss, lay_out
 from finener.training.shards import Shard, tags_used
 
@@ -49,10 +50,10 @@ class ChainStage:
         self.labels = Labels.for_tags(tags, config, meaning)
         rows, allowed = self.labels.gold_masks(tags, meaning)
         self.selections = [Selection(own, rows, allowed) for own in sentences]
-        self.costs = self.labels.costs(allowed, config.margin)
 
         gold_moves = reduce(np.add, corpus.collect(_count_moves, self.selections))
         self.transitions = self.labels.transitions(config, gold_moves)
+        self.costs = margin_costs(self.labels, allowed, gold_moves, config.margin, config.miss_cost)
         shape = len(corpus.attributes.keys), len(self.labels)
         counts = corpus.collect(_count_gold, self.selections)
         self.layout, energy = lay_out(counts, corpus.attribute_ids, shape, config)

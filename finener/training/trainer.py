@@ -22,6 +22,7 @@ from finener.hierarchy.taxonomy import read_taxonomy
 from finener.inventory import Inventory, taxonomy_of
 from finener.model import Model, chain_meaning
 from finener.training import shards
+from finener.training.calibration import temperature
 from finener.training.chain_stage import ChainStage
 from finener.training.online import learn_online
 from finener.training.progress import Listener, Outcome, Task, optimise
@@ -80,6 +81,7 @@ class Trainer:
             "chain", stage, config, warm.chain(stage) if warm else None, listener, score, run
         )
         found = stage.chain(outcome.weights).pruned(config.prune)
+        found = replace(found, weights=found.weights / np.float32(temperature(config)))
         training: dict[str, Any] = {
             "sentences": int(chosen.sum()),
             "tokens": int(corpus.lengths[chosen].sum()),

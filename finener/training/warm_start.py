@@ -10,6 +10,7 @@ from finener.crf.linear import Layout
 from finener.crf.mentions import with_roles
 from finener.features.index import AttributeIndex, Attributes
 from finener.model import Model
+from finener.training.calibration import temperature
 from finener.training.chain_stage import ChainStage
 from finener.training.typer_stage import TyperStage
 
@@ -24,7 +25,8 @@ class WarmStart:
         states = _carry(old.layout, old.state_weights, self._ids, labels, stage.layout)
         moves = np.zeros((n_labels + 1, n_labels + 1), np.float32)  # The last is for the lost ones.
         moves[np.ix_(labels, labels)] = np.where(old.transitions.weighted, old.inference.matrix, 0)
-        return np.concatenate([states, moves[:-1, :-1][stage.transitions.weighted]])
+        weights = np.concatenate([states, moves[:-1, :-1][stage.transitions.weighted]])
+        return weights * np.float32(temperature(self._old.config))
 
     def typer(self, stage: TyperStage) -> Array | None:
         old = self._old.typer
