@@ -135,6 +135,15 @@ def test_past_the_budget_it_says_so_and_is_exact_on_the_kept_edges(caplog):
     assert TreeInference(shaped("polytree"), 3, max_cells=0).kept.all()
 
 
+def test_a_far_too_dense_hierarchy_is_thinned_and_its_best_sets_stay_closed():
+    hierarchy = Hierarchy.from_adjacency(np.tri(60, k=-1))
+    tree = TypeTree(hierarchy, exclusive=False, max_cells=1000)
+    assert 59 < tree.kept.sum() < 1000
+    best = tree.best(np.random.default_rng(0).normal(size=(ITEMS, 60)))
+    assert best.any()
+    assert_array_equal(best, hierarchy.close(best))
+
+
 @pytest.mark.parametrize("exclusive", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_type_sets_match_enumeration(shape, exclusive):

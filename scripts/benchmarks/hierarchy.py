@@ -25,7 +25,7 @@ SMALL = {
     "polytree": [(2, 0), (2, 1), (3, 2), (4, 2), (4, 5)],
     "diamond": [(1, 0), (2, 0), (3, 1), (3, 2), (4, 3)],
 }
-PENALTIES = (30, 100, 300, 1000, 3000)  # c2, which is 1 / 2C for scikit-learn.
+PENALTIES = (30, 100, 300, 1000)  # c2, which is 1 / 2C for scikit-learn.
 
 
 def twin_layers(edges: list[tuple[int, int]], n_classes: int, dtype: Any) -> tuple[Any, Any]:
