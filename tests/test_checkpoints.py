@@ -99,6 +99,21 @@ def test_cv_repeats_no_finished_fold(tmp_path):
     assert resumed.predicted == cross_validate(TEST, config, k=3).predicted
 
 
+def test_a_tree_model_carries_on_in_its_second_stage(tmp_path):
+    config, steps = Config(structure="tree", max_iterations=4), []
+
+    def stop_in_tree(step):
+        steps.append((step.stage, step.iteration))
+        if steps[-1] == ("tree", 2):
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(Interrupted):
+        Recognizer.train(TEST, config, checkpoint=tmp_path, on_iteration=stop_in_tree)
+    resumed = Recognizer.train(TEST, config, checkpoint=tmp_path, on_iteration=stop_in_tree)
+    assert steps == [(stage, n) for stage in ("chain", "tree") for n in (1, 2, 3, 4)]
+    assert resumed.model.training == Recognizer.train(TEST, config).model.training
+
+
 def test_a_stage_after_an_interrupted_one_leaves_no_checkpoint(tmp_path):
     checkpoints.claim_folder(tmp_path, Config(), {}, 1)
     run, task, config = Run(tmp_path, salvage=True), Task(bowl, np.ones(4)), Config(algorithm="gd")

@@ -22,7 +22,7 @@ class TrainingDisplay(ExitStack):
         self._config, self._folds, self._finished = config, folds, 0
         self._log = self.enter_context(write_atomically(log)) if log else None
         self._bar: Any = None
-        self._share = 0.0
+        self._share, self._stage = 0.0, ""
 
     def __exit__(self, *error: Any) -> None:
         is_kept = isinstance(error[1], Interrupted)  # The log goes with the unfinished model.
@@ -34,7 +34,11 @@ class TrainingDisplay(ExitStack):
             print(json.dumps(fold | step._asdict()), file=self._log)
         text = f"iteration {step.iteration:>3}  loss {step.loss:>12,.2f}  {step.seconds:6.1f} s"
         if step.dev_f1 is not None:
-            text += f"  dev F1 {100 * step.dev_f1:.1f}"
+            text += f"  dev {'accuracy' if step.stage == 'tree' else 'F1'} {100 * step.dev_f1:.1f}"
+        if step.stage != "chain":
+            text = f"{step.stage}  {text}"
+        if step.stage != self._stage:
+            self._share, self._stage = 0.0, step.stage
         if sys.stderr.isatty():
             self._show_bar(f"fold {fold['fold']}/{self._folds}  {text}" if fold else text, step)
         elif not self._folds:

@@ -125,6 +125,7 @@ class Connection:
                     if call.done():
                         try:
                             results[worker] = running.pop(worker).result()
+                            del self._failures[worker]
                         except (Lost, futures.CancelledError) as error:
                             self._note_failure(worker, error)
                     elif worker not in present:

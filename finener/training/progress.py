@@ -17,6 +17,8 @@ from finener.optimize.lbfgs import LBFGS, precondition
 from finener.optimize.stopping import StopRule
 from finener.training.runs import Run
 
+log = logging.getLogger("finener")
+
 
 class Iteration(NamedTuple):
     iteration: int
@@ -26,6 +28,7 @@ class Iteration(NamedTuple):
     active: int  # Weights that are not zero.
     recent_fall: float  # What the `delta` setting is compared with.
     dev_f1: float | None
+    stage: str = "chain"
 
 
 Listener: TypeAlias = Callable[[Iteration], None]
@@ -53,9 +56,8 @@ class Task(NamedTuple):
         if config.algorithm in ("adagrad", "gd"):
             adaptive = config.algorithm == "adagrad"
             # The loss is a sum, so its curvature grows with the commonest feature's count.
-            rate = config.learning_rate or (
-                0.1 if adaptive else 1 / self.energy.max(initial=1).item()
-            )
+            curvature = float(self.energy.max(initial=1)) + 2 * config.c2
+            rate = config.learning_rate or (0.1 if adaptive else 1 / curvature)
             return Descent(
                 self.objective, weights, rate, c1=config.c1, c2=config.c2, adaptive=adaptive
             )
@@ -96,19 +98,21 @@ def optimise(
     saved = file.load() if file else {}
     if "stopped_because" in saved:
         return Outcome(saved["weights"], *(saved[name].item() for name in Outcome._fields[1:]))
+    if run.interrupted:
+        log.info("The model needs its %s stage too. Ctrl-C cuts that short as well.", stage)
     optimiser = task.start(config) if isinstance(task, Task) else task()
     with closing(optimiser), run.deferring_ctrl_c() as ctrl_c:
         if saved:
             history.restore(optimiser, saved)
             del saved
-            logging.getLogger("finener").info("Carrying on from iteration %d.", history.iterations)
+            log.info("Carrying on from iteration %d.", history.iterations)
         while optimiser.step():
             f1 = dev_f1(optimiser.weights) if dev_f1 else None
             reason = history.note(optimiser, f1)
             if listener:
                 measures = optimiser.gradient_norm, optimiser.active, history.rule.recent_fall, f1
                 seconds = time.perf_counter() - began
-                listener(Iteration(history.iterations, optimiser.loss, seconds, *measures))
+                listener(Iteration(history.iterations, optimiser.loss, seconds, *measures, stage))
             if reason:
                 break
             interrupted = ctrl_c.is_set()
