@@ -19,7 +19,7 @@ def doc_bin_documents(path: PathLike, reading: Reading, notes: Notes) -> Iterato
     """A document's number, from 1, stands for its line. `tag_column` names a span group."""
     name, group = display_name(path), reading.tag_column
     for number, doc in enumerate(_docs(read_bytes(path), name), start=1):
-        tokens = [token for token in doc if not token.is_space]
+        tokens = [token for token in doc if not token.text.isspace()]
         if not (group in doc.spans if group else doc.has_annotation("ENT_IOB")):
             notes.add(Kind.unannotated_record, name, number)
         elif tokens:

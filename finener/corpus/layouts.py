@@ -18,7 +18,7 @@ from finener.corpus.conll import COMMENT, DOCUMENT_MARK, ConllLayout, tidy
 from finener.corpus.options import AS_FOUND, Reading
 from finener.corpus.schemes import OUTSIDE
 from finener.corpus.spreadsheets import Row, SheetLayout, rows, tidy_cells
-from finener.corpus.tags import PLAIN, PREFIXED, is_meant_as_tag, style_of
+from finener.corpus.tags import PLAIN, PREFIXED, UNKNOWN, is_meant_as_tag, style_of
 from finener.errors import InputError, suggest
 from finener.files import Piece
 
@@ -54,7 +54,8 @@ def detect_layout(
         return None
     start = piece._replace(text="\n".join(lines))
     separator = _separator(start, kept, reading)
-    quoted = separator in ",;" or (separator == "\t" and _is_quoted(kept))
+    may_quote = separator == "\t" and reading.format != "conll"
+    quoted = separator in ",;" or (may_quote and _is_quoted(kept))
     table = _table(start, separator, quoted)
     header = _header(table)
     body = [row for row in table if not header or row.line > header.line]
@@ -166,7 +167,7 @@ def _conllu_layout(sample: Sample, reading: Reading, labelled: bool) -> ConllLay
         reading._replace(tag_column=None) if field else reading, False
     )
     if tag is None and not field:
-        field = next((name for name, values in fields.items() if holds_entities(values)), None)
+        field = next((name for name, values in fields.items() if any(map(_has_prefix, values))), None)
     if tag is None and not field and labelled:
         raise InputError(
             f"{sample.path}: no column or field of MISC holds entity tags. "
@@ -178,10 +179,16 @@ def _conllu_layout(sample: Sample, reading: Reading, labelled: bool) -> ConllLay
     return conllu.ConlluLayout("\t", width, token, misc if field else tag, style, field)
 
 
+def _has_prefix(tag: str) -> bool:
+    return tag[:2] in ("B-", "I-", "S-", "U-") or tag in (OUTSIDE, UNKNOWN)
+
+
 def _announce(layout: ConllLayout, path: str, reading: Reading) -> None:
     if isinstance(layout, SheetLayout) and layout.header:
         say = log.info if is_header(layout.header) else log.warning
         say("%s:%d: read as a header: %s.", path, layout.header_line, ", ".join(layout.header))
+    if isinstance(layout, SheetLayout) and layout.quoted and layout.separator == "\t":
+        log.info("%s: cells are quoted. If those quotes are text, add --from conll.", path)
     if layout.tag is not None and (layout.width, layout.token) != (2, 0):
         field = isinstance(layout, conllu.ConlluLayout) and layout.field
         tags = f"{f'the field {field} of ' if field else ''}column {layout.tag + 1}"

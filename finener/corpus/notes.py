@@ -20,6 +20,7 @@ class Kind(Enum):
     illegal_sequence = "entity", "with an illegal sequence of tags"
     look_alike_label = "type", "much like a commoner one"
     huge_sentence = "sentence", f"of over {HUGE_SENTENCE:,} tokens"
+    no_blank_line = "file", "with no blank line"
     conflicting_labels = "sentence", "labelled in two ways"
     overlap = "sentence", "repeated from another file"
     # In converting.

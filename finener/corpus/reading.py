@@ -11,7 +11,7 @@ from finener.corpus.doc_bin import doc_bin_documents
 from finener.corpus.documents import Document, Sentence
 from finener.corpus.json_corpus import json_documents
 from finener.corpus.layouts import SAMPLE_CHARACTERS, with_layout
-from finener.corpus.notes import Notes
+from finener.corpus.notes import Kind, Notes
 from finener.corpus.options import AS_FOUND, FORMATS, Reading
 from finener.corpus.review import Review
 from finener.corpus.sequences import SequenceAudit
@@ -28,6 +28,7 @@ from finener.files import (
 )
 
 MAX_UNPREFIXED_LABELS = 1000
+USUAL_SENTENCE = 50  # Tokens.
 JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 _EXTENSIONS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -59,12 +60,15 @@ def stream_corpus(
 
 
 def file_documents(path: PathLike, reading: Reading, review: Review) -> Iterator[Document]:
-    is_empty = True
+    count = 0
     for document in _documents(path, reading, review.notes):
         review.add(document)
-        is_empty = False
+        count += len(document.sentences)
         yield document
-    if is_empty:
+    if count == 1 and (only := document.sentences[0]).columns and len(only.words) > USUAL_SENTENCE:
+        detail = f"its {len(only.words):,} tokens are one sentence. End each with a blank line."
+        review.notes.add(Kind.no_blank_line, only.path, only.line, detail)
+    if not count:
         review.notes.warn()  # They may say why.
         raise InputError(
             f"{display_name(path)}: no sentences. Write a token and its tag on each line, "
@@ -88,7 +92,7 @@ def _documents(path: PathLike, reading: Reading, notes: Notes) -> Iterator[Docum
         yield from json_documents(cut_pieces(texts, path, LINE_END), reading, notes, audit)
     else:
         pieces = cut_pieces(texts, path, BLANK_LINE)
-        yield from column_documents(pieces, reading._replace(format=form), audit)
+        yield from column_documents(pieces, reading, audit)
     audit.report(notes)
 
 

@@ -28,8 +28,8 @@ class Review:
     def add(self, document: Document) -> None:
         counts = self._counts
         for sentence in document.sentences:
-            if len(sentence.words) > HUGE_SENTENCE and not sentence.excerpt:
-                detail = f"this has {len(sentence.words):,}. Put a blank line after each sentence."
+            if len(sentence.words) > HUGE_SENTENCE:
+                detail = f"this has {len(sentence.words):,}. Is a blank line missing?"
                 self.notes.add(Kind.huge_sentence, sentence.path, sentence.line, detail)
             if self._held_out and (same := self._held_out.get(tuple(sentence.words))):
                 self._repeated.setdefault((same.path, same.line), repetition(same, sentence))

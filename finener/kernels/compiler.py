@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from finener.kernels.disk_cache import DiskCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {
@@ -23,6 +25,7 @@ _OPTIONS = {
 }
 # numba's cache notices edits to a kernel's own file only, so its name covers these two.
 _SALT = zlib.crc32(Path(__file__).read_bytes() + Path(__file__).with_name("simd.py").read_bytes())
+_SALT += bool(numba.config.BOUNDSCHECK)  # Nor does it tell checked code from unchecked.
 
 
 def kernel(function: Function) -> Function:
@@ -30,7 +33,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += f"_{_SALT:x}"
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each run.
-        compiled.enable_caching()
+        compiled._cache = DiskCache(function)
     return cast(Function, compiled)
 
 
@@ -46,9 +49,13 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     said = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("finener"):
+        compiled = started.data["dispatcher"]
+        if not self.said and compiled.py_func.__module__.startswith("finener"):
             self.said = True
-            logging.getLogger("finener").info("Compiling for this processor; later runs skip this.")
+            later = "later runs skip this"
+            if not isinstance(compiled._cache, DiskCache):
+                later = "to skip this in later runs, set NUMBA_CACHE_DIR to a writable folder"
+            logging.getLogger("finener").info("Compiling for this processor; %s.", later)
 
     def on_end(self, ended: Any) -> None:
         pass
