@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
+from finener.config import Config
 from finener.corpus.conll import DOCSTART, DOCUMENT_MARK
 from finener.corpus.doc_bin import doc_bin_bytes
 from finener.corpus.documents import Document, Excerpt, Sentence, Span, sentences_of
@@ -28,6 +29,7 @@ class Conversion:
     documents: Sequence[Document]
     scheme: str = "bio"
     keep_columns: bool = False
+    config: Config = field(default_factory=Config)
     losses: Notes = field(default_factory=Notes)
 
     def conll(self) -> str:
@@ -51,6 +53,12 @@ class Conversion:
                 lines.append("\t".join([str(position), word, "_", part_of_speech, *"_____", misc]))
             lines.append("")
         return "\n".join(lines) + "\n"
+
+    def crfsuite(self) -> str:
+        from finener.integrations.crfsuite_output import feature_lines  # This loads numba.
+
+        sentences = sentences_of(self.documents)
+        return "".join(feature_lines(sentences, map(self._tags, sentences), self.config))
 
     def csv(self) -> str:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import os
 import re
 import sys
@@ -76,8 +77,13 @@ def cut_pieces(
         yield Piece(rest, name, line)
 
 
-def read_text(path: PathLike, encoding: str = "utf-8") -> str:
-    return "".join(read_available(path, encoding))
+def read_text(path: PathLike, encoding: str = "utf-8", limit: float = math.inf) -> str:
+    texts, size = [], 0
+    for text in read_available(path, encoding):
+        texts.append(text)
+        if (size := size + len(text)) > limit:
+            raise InputError(f"{path}: over {limit:,} characters, the limit. Is it the right file?")
+    return "".join(texts)
 
 
 def read_bytes(path: PathLike) -> bytes:

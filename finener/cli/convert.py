@@ -8,6 +8,7 @@ from typer import BadParameter, Option
 from finener.cli import options
 from finener.cli.console import say
 from finener.cli.reading import reads_corpora
+from finener.cli.settings import training_settings
 from finener.corpus.options import Reading
 from finener.text.printable import printable
 
@@ -19,6 +20,7 @@ class Writes(StrEnum):
     jsonl = "jsonl"
     tokens = "tokens"
     spacy = "spacy"
+    crfsuite = "crfsuite"
 
 
 class Scheme(StrEnum):
@@ -48,6 +50,10 @@ def convert(
     keep_columns: Annotated[
         bool, Option("--keep-columns", help="With --to conll, also write the other columns.")
     ] = False,
+    config_file: Annotated[
+        Path | None,
+        Option("--config", "-c", metavar="FILE", help="With --to crfsuite, the features to write."),
+    ] = None,
     lang: options.Lang = None,
     reading: Reading,
 ) -> None:
@@ -65,12 +71,18 @@ def convert(
         raise BadParameter("a .spacy file is not text. Name it with -o.", param_hint="--to")
     if keep_columns and form != "conll":
         raise BadParameter("it needs --to conll.", param_hint="--keep-columns")
-    check_outputs([output], corpora)
-    documents = read_corpus(*corpora, reading=reading, lang=lang or reading.lang)
-    conversion = Conversion(documents, scheme, keep_columns)
+    if config_file and form != "crfsuite":
+        raise BadParameter("it needs --to crfsuite.", param_hint="--config")
+    settings = training_settings(config_file, lang=lang)
+    check_outputs([output], [*corpora, *settings.files])
+    config = settings.config
+    documents = read_corpus(*corpora, reading=reading.for_config(config))
+    conversion = Conversion(documents, scheme, keep_columns, config)
     content = getattr(conversion, form)()
     conversion.losses.warn()
-    if not keep_columns and any(len(s.columns) > 2 for s in sentences_of(documents)):
+    if not (keep_columns or config.columns) and any(
+        len(s.columns) > 2 for s in sentences_of(documents)
+    ):
         say("Only tokens and tags are written. With --to conll, --keep-columns keeps the rest.")
     if output:
         with write_atomically(output, "wb" if form == "spacy" else "w") as file:

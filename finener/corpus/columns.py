@@ -21,6 +21,8 @@ SENTENCE_NAME = re.compile(
 )
 DOCUMENT_NAME = re.compile(r"(doc|document|dokument|file)(id|idx|index|no|nr|num|number|name)?")
 
+LEAST_ROWS_TO_DOUBT = 30  # In fewer, all the tokens may really be numbers.
+
 _NUMBER = re.compile(r"\d+(?:[-.:_]\d+)?\.?")
 _CHUNK_TYPES = {"NP", "VP", "PP", "NC", "VC", "PC", "NX"}
 
@@ -93,10 +95,10 @@ class Sample(NamedTuple):
 
     def _entity_column(self, free: list[int]) -> int | None:
         tagged = [n for n in free if holds_entities(self.columns[n])]
-        if tagged == [0] and not any(map(_types, [self.columns[0]])) and len(self.columns[0]) < 3:
-            return None  # Too little to tell tags from words.
         named = [n for n in self.named(TAG_NAME) if n in tagged]
-        tagged = named or tagged
+        # A few words may look like tags, so the first column comes last, and must have types.
+        first = [0] * (0 in tagged and any(tag[:2] in ("B-", "I-") for tag in self.columns[0]))
+        tagged = named or [n for n in tagged if n] or first
         while len(tagged) > 1 and _is_second_layer(*(self.columns[n] for n in tagged[-2:])):
             tagged.pop()
         return tagged[-1] if tagged else None
@@ -105,6 +107,10 @@ class Sample(NamedTuple):
         before = [n for n in free if tag is None or n < tag] or free or [0]
         worded = [n for n in before if not self._is_bookkeeping(n)]
         varied = [n for n in worded if not _has_runs(self.columns[n])]
+        if not worded and len(self.columns[0]) >= LEAST_ROWS_TO_DOUBT:
+            raise InputError(
+                f"{self.path}: no column holds words. Name the tokens' with --token-column."
+            )
         return (varied or worded or before[-1:])[0]
 
     def _is_bookkeeping(self, column: int) -> bool:

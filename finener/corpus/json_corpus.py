@@ -151,7 +151,9 @@ def _tagged(fields: Fields, piece: Piece, reading: Reading) -> _Tagged | None:
         raise ValueError(
             f'the tags in {tag_field!r} are not all strings. Write their names, such as "B-city".'
         )
-    sentence = Sentence(list(map(sys.intern, words)), (), (), piece.path, piece.line)
+    sentence = Sentence(
+        [sys.intern(word.strip(" ") or word) for word in words], (), (), piece.path, piece.line
+    )
     sentence.lines = [piece.line] * len(words)
     return _Tagged(sentence, tags, _without(fields, {token_field, tag_field}))
 

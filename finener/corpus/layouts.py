@@ -1,6 +1,7 @@
 """Finds out from its first lines how a file of columns is arranged."""
 
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -32,14 +33,30 @@ _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 
 
 def with_layout(
-    pieces: Iterable[Piece], reading: Reading = AS_FOUND, *, labelled: bool = False
+    pieces: Iterable[Piece],
+    reading: Reading = AS_FOUND,
+    *,
+    labelled: bool = False,
+    live: bool = False,
 ) -> Iterator[tuple[Piece, ConllLayout]]:
-    """Each piece of one file, with the layout that the file's first tokens show."""
-    layout = None
+    """Each piece of one file, with the layout that its start shows. A live feed is not awaited."""
+    layout, pieces = None, iter(pieces)
     for piece in pieces:
-        if not layout and (layout := detect_layout(piece, reading, labelled=labelled)):
-            _announce(layout, piece.path, reading)
+        if not layout:
+            piece = _extended(piece, pieces, 0 if live else SAMPLE_CHARACTERS)
+            if layout := detect_layout(piece, reading, labelled=labelled):
+                _announce(layout, piece.path, reading)
+            if isinstance(layout, SheetLayout) and not live:  # A blank line may end nothing.
+                piece = _extended(piece, pieces, math.inf)
         yield piece, layout or ConllLayout("\t", width=2, token=0, tag=1)
+
+
+def _extended(first: Piece, others: Iterator[Piece], least: float) -> Piece:
+    texts, size = [first.text], len(first.text)
+    while size < least and (piece := next(others, None)):
+        texts.append(piece.text)
+        size += len(piece.text)
+    return first._replace(text="".join(texts))
 
 
 def detect_layout(
@@ -167,7 +184,9 @@ def _conllu_layout(sample: Sample, reading: Reading, labelled: bool) -> ConllLay
         reading._replace(tag_column=None) if field else reading, False
     )
     if tag is None and not field:
-        field = next((name for name, values in fields.items() if any(map(_has_prefix, values))), None)
+        field = next(
+            (name for name, values in fields.items() if any(map(_has_prefix, values))), None
+        )
     if tag is None and not field and labelled:
         raise InputError(
             f"{sample.path}: no column or field of MISC holds entity tags. "

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from finener.config import Config
 
-FORMATS = ("conll", "conllu", "csv", "jsonl", "spacy")
+FORMATS = ("conll", "conllu", "csv", "jsonl", "spacy", "crfsuite")
 
 
 class Reading(NamedTuple):

@@ -7,10 +7,11 @@ from pathlib import PurePath
 from typing import Any
 
 from finener.corpus.conll import ConllLayout
+from finener.corpus.crfsuite import crfsuite_documents
 from finener.corpus.doc_bin import doc_bin_documents
 from finener.corpus.documents import Document, Sentence
 from finener.corpus.json_corpus import json_documents
-from finener.corpus.layouts import SAMPLE_CHARACTERS, with_layout
+from finener.corpus.layouts import with_layout
 from finener.corpus.notes import Kind, Notes
 from finener.corpus.options import AS_FOUND, FORMATS, Reading
 from finener.corpus.review import Review
@@ -29,6 +30,7 @@ from finener.files import (
 
 MAX_UNPREFIXED_LABELS = 1000
 USUAL_SENTENCE = 50  # Tokens.
+TELLING_START = 1000  # Characters, which a pipe may bring in several portions.
 JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 _EXTENSIONS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
@@ -84,11 +86,12 @@ def _documents(path: PathLike, reading: Reading, notes: Notes) -> Iterator[Docum
         yield from doc_bin_documents(path, reading, notes)
         return
     texts, start = read_available(path, reading.encoding), ""
-    # A pipe brings text in any portions, and they must not change what the layout seems to be.
-    while len(start) < 2 * SAMPLE_CHARACTERS and (text := next(texts, None)) is not None:
+    while len(start) < TELLING_START and (text := next(texts, None)) is not None:
         start += text
     texts, audit = chain([start], texts), SequenceAudit(name)
-    if form == "jsonl" or (not reading.format and JSON_START.match(start)):
+    if form == "crfsuite":
+        yield from crfsuite_documents(cut_pieces(texts, path, BLANK_LINE))
+    elif form == "jsonl" or (not reading.format and JSON_START.match(start)):
         yield from json_documents(cut_pieces(texts, path, LINE_END), reading, notes, audit)
     else:
         pieces = cut_pieces(texts, path, BLANK_LINE)

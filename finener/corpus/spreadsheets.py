@@ -64,7 +64,7 @@ class SheetLayout(ConllLayout):
     document_id: int | None = None
 
     def blocks(self, piece: Piece) -> Iterator[Block]:
-        """Every block is a sentence, which ends at an empty row or where an id changes."""
+        """Every block is a sentence, which ends where an id changes, or else at an empty row."""
         heading, held, new_document = list[str](), list[Row](), False
         header = self.header if piece.line <= self.header_line else ()
         ids: dict[int, str] = {}
@@ -74,6 +74,8 @@ class SheetLayout(ConllLayout):
             if fault:
                 raise InputError(f"{piece.path}:{line}: {fault}")
             cells = tidy_cells(written)
+            if not cells and {*self.sentence_ids} - {self.document_id}:
+                continue
             is_token = bool(cells) and not self._is_about_tokens(cells)
             own = {n: cells[n] for n in self.sentence_ids if is_token and cells[n : n + 1] > [""]}
             if held and not (is_token and own.items() <= ids.items()):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
+from pathlib import Path
 
 from finener.corpus.conll import ConllLayout
 from finener.corpus.layouts import detect_layout, with_layout
@@ -56,7 +57,7 @@ class StreamTagger:
         doubt_text: bool = False,
     ) -> Iterator[Tagged]:
         """The file's output, in order. With `doubt_text`, refuse what does not look like prose."""
-        boundary = BLANK_LINE if formats.reads in ("text", "conll") else LINE_END
+        boundary = BLANK_LINE if formats.reads in ("text", "conll", "crfsuite") else LINE_END
         self._wanted = self._wanted or available_cores()
         texts = filter(None, read_available(path, encoding, BYTES_PER_WORKER * self._wanted))
         first = next(texts, "")
@@ -68,9 +69,9 @@ class StreamTagger:
             formats = formats._replace(reads="jsonl")
         reading = Reading(token_column=token_column, tag_column=tag_column)
         reading = reading.for_config(self._recognizer.config)
-        laid_out: Iterable[tuple[Piece, ConllLayout | None]]
-        is_conll = formats.reads == "conll"
-        laid_out = with_layout(pieces, reading) if is_conll else zip(pieces, repeat(None))
+        laid_out: Iterable[tuple[Piece, ConllLayout | None]] = zip(pieces, repeat(None))
+        if formats.reads == "conll":
+            laid_out = with_layout(pieces, reading, live=not Path(path).is_file())
         for piece, layout in laid_out:
             self._characters += len(piece.text)
             count = min(self._wanted, len(piece.text) // LEAST_SHARE)
@@ -87,7 +88,7 @@ class StreamTagger:
 
     def _start_workers(self, count: int, formats: Formats) -> Workers:
         # Load spaCy and the kernels first: forked workers inherit them.
-        if formats.reads != "conll":
+        if formats.reads not in ("conll", "crfsuite"):
             self._recognizer.tokenize([])
         self._recognizer.tag_sentences([])
         self._workers = Workers(count)
