@@ -64,7 +64,7 @@ def test_a_corpus_survives_every_format(tmp_path_factory, form, documents, schem
     path = tmp_path_factory.getbasetemp() / f"trip.{form}"
     content = getattr(Conversion(documents, scheme), form)()
     path.write_bytes(content if form == "spacy" else content.encode())
-    named = {'format': form} if form == 'conll' else {}  # Or a token of quotes is unquoted.
+    named = {"format": form} if form == "conll" else {}  # Or a token of quotes is unquoted.
     assert shape(read_corpus(path, **named)) == shape(documents)
 
 

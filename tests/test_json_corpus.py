@@ -25,7 +25,7 @@ def marked(text, *marks):
     [
         {"text": TEXT, "entities": [MARK | {"text": "Köln Süd", "label": "LOC"}]},
         {"id": 1, "text": TEXT, "label": [[5, 13, "LOC"]], "Comments": []},
-        {"data": TEXT, "labels": [[5, 13, "LOC"]]},
+        {"data": TEXT, "labels": [[5.0, "13", "LOC"]]},
         {"text": TEXT, "entities": [{"start_offset": 5, "end_offset": 13, "label": "LOC"}]},
         {
             "text": TEXT,
@@ -98,7 +98,7 @@ def test_unjudged_records_are_left_out_and_counted(cli, write):
         (marked("abc", (1, 4, "X")), "lies outside the text of 3 characters"),
         (marked("abc", (1, 1, "X")), "is empty"),
         (marked("a c", (1, 2, "X")), "only white space"),
-        (marked("abc", ("0", 2, "X")), "no whole-number offsets"),
+        (marked("abc", (0.5, 2, "X")), "no whole-number offsets"),
         (marked("abc", (0, 2, 7)), "no type's name"),
         ({"text": "🚗 Hof.", "spans": [{"start": 3, "end": 6, "text": "Hof"}]}, "UTF-16"),
         ({"text": None, "entities": []}, "no text in the field"),
@@ -119,3 +119,12 @@ def test_a_bad_record_is_an_error_with_its_line(cli, write, record, expected):
 def test_raw_text_is_cut_by_the_rules_of_its_language(write):
     path = write(lines(marked("Am 3. Mai")))
     assert [len(read_corpus(path, lang=lang)[0].sentences) for lang in ("de", "en")] == [1, 2]
+
+
+def test_tag_reads_an_array_of_records(cli, model, write):
+    path = write('[\n {"id": 1,\n  "text": "in Köln"},\n {"id": 2, "text": ""}\n]', "a.json")
+    tagged = json_lines(cli("tag", "-m", model, path).stdout)
+    assert [(r["source"], len(r["entities"])) for r in tagged] == [
+        (f"{path}:2", 1),
+        (f"{path}:4", 0),
+    ]

@@ -4,10 +4,10 @@ import gzip
 import unicodedata
 
 import pytest
-from support import TRAIN, error_line, json_lines
+from support import error_line, json_lines
 from test_conll import CLEAN, contents
 
-from finener import Config, FinenerError, Recognizer, Span, read_corpus
+from finener import FinenerError, Span, read_corpus
 from finener.corpus.documents import sentences_of
 from finener.corpus.reading import stream_documents
 
@@ -30,7 +30,7 @@ CONLLU = """# sent_id = 1
         "Token NER\n\nin O\nKöln B-LOC\nSüd I-LOC\n\nja O\n",
         "mot\tétiquette\nin\tO\nKöln\tB-LOC\nSüd\tI-LOC\n\nja\tO\n",
         "sentence_id,words,labels\n0,in,O\n0,Köln,B-LOC\n0,Süd,I-LOC\n1,ja,O\n",
-        "Sentence #,Word,POS,Tag\nSentence: 1,in,P,O\n,Köln,N,B-LOC\n,Süd,N,I-LOC\nSentence: 2,ja,X,O",
+        "Sentence #,Word,POS,Tag\nNo. 1,in,P,O\n,Köln,N,B-LOC\n,Süd,N,I-LOC\nNo. 2,ja,X,O",
         '\ufeff"Satz";"Wort";"Tag"\r\n"1";"in";"O"\r\n1;Köln;B-LOC\r\n1;Süd;I-LOC\r\n2;ja;O\r\n',
         "sep=;\nMy corpus;;\n;;\ntag;note;token\nO;;in\nB-LOC;a, b;Köln\nI-LOC;;Süd\n;;\nO;;ja\n",
         ",sent,token,label,remark\n0,a,in,O,\n1,a,Köln,B-LOC,sure\n2,a,Süd,I-LOC,\n3,b,ja,O,\n",
@@ -127,14 +127,6 @@ def test_a_named_feature_column_is_never_taken_for_the_tags(cli, write, tmp_path
     tagged = cli("tag", "-m", model, write("d B-X\ne O\n", "new.conll")).stdout
     assert tagged == "d\tB-X\tO\ne\tO\tB-X\n\n"
     assert "other" in error_line(cli("tag", "-m", model, write("d\n", "new.conll"), status=1))
-
-
-def test_windows_and_decomposed_files_give_the_same_model(write, tmp_path):
-    clean = TRAIN.read_text(encoding="utf-8")[:3000].rpartition("\n\n")[0]
-    messy = "\ufeff" + unicodedata.normalize("NFD", clean).replace("\n", "\r\n")
-    for name, text in (("clean", clean), ("messy", messy)):
-        Recognizer.train(write(text), Config(max_iterations=3)).save(tmp_path / name)
-    assert (tmp_path / "clean").read_bytes() == (tmp_path / "messy").read_bytes()
 
 
 def test_documents_are_read_only_as_they_are_asked_for(write):

@@ -1,5 +1,6 @@
 """The entities of a JSON record, as finener, doccano, Prodigy and Label Studio write them."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,8 +44,8 @@ def read_entities(marks: list[Any], text: str, *, labelled: bool = True) -> list
 def _entities(mark: Any, text: str, labelled: bool) -> Iterator[Entity]:
     if isinstance(mark, list):
         mark = dict(zip(("start", "end", "label"), mark, strict=False))
-    start, end = _get(mark, "start", "start_offset"), _get(mark, "end", "end_offset")
-    if type(start) is not int or type(end) is not int:
+    start, end = (_whole(_get(mark, name, f"{name}_offset")) for name in ("start", "end"))
+    if start is None or end is None:
         raise ValueError(
             'an entity has no whole-number offsets. Write {"start": 0, "end": 4, "label": "city"}.'
         )
@@ -69,6 +70,12 @@ def _entities(mark: Any, text: str, labelled: bool) -> Iterator[Entity]:
                 'Write one line of text, such as "label": "city".'
             )
         yield Entity(start, end, held, type_name(label.strip()))
+
+
+def _whole(offset: Any) -> int | None:
+    """Data frames and spreadsheets also write 4 as 4.0 or "4"."""
+    found = re.fullmatch(r"(-?[0-9]{1,15})(\.0)?", str(offset))
+    return int(found[1]) if found else None
 
 
 def _finished(annotations: list[Any]) -> list[Any]:

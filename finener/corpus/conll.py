@@ -61,6 +61,9 @@ class ConllLayout:
             if lines[:1] not in "#-\n" and lines[-1] != "\n" and DOCSTART not in lines:
                 yield Block([], self._columns(lines, line_ends, piece.path, first), first)
                 continue
+            if not line_ends and DOCUMENT_MARK.match(lines):
+                yield Block([lines], [], first + 1, new_document=True)
+                continue
             body = lines.lstrip("\n")
             first += len(lines) - len(body)
             # A mark in mid-block, as when files are joined, begins another block.
@@ -72,9 +75,8 @@ class ConllLayout:
         self, block: Block, path: str, *, labelled: bool, keep_tags: bool = False
     ) -> Sentence:
         """The block's tokens. Words are interned, since a corpus repeats them."""
-        words = list(map(sys.intern, block.columns[self.token]))
-        columns: list[list[str] | None] = list(block.columns)
-        columns[self.token] = words
+        columns: list[list[str] | None] = [*block.columns]
+        columns[self.token] = words = [*map(sys.intern, block.columns[self.token])]
         sentence = Sentence(words, (), columns, path, block.line)
         sentence.lines = block.lines
         if not all(words):
@@ -108,8 +110,13 @@ class ConllLayout:
         return Block(heading, columns, line, new_document=any(map(DOCUMENT_MARK.match, heading)))
 
     def _columns(self, text: str, line_ends: int, path: str, line: int) -> list[list[str]]:
-        # With each line end as a cell of its own, one split finds every column.
         gap, stride = self.separator, self.width + 1
+        if self.width == 2 and "-" not in text and text.count(gap) == line_ends + 1:
+            # Most likely no entity, and then one split gives just the words.
+            words = f"{text}\n".split(f"{gap}{OUTSIDE}\n")[:-1]
+            if len(words) == line_ends + 1:
+                return [words, [OUTSIDE] * len(words)]
+        # With each line end as a cell of its own, one split finds every column.
         cells = text.replace("\n", f"{gap}\n{gap}").split(gap)
         is_whole = len(cells) == (line_ends + 1) * stride - 1
         if not is_whole or cells[self.width :: stride].count("\n") != line_ends:
@@ -142,13 +149,14 @@ def tidy(text: str, separator: str = "\t") -> str:
     """With LF line ends, no spaces around cells and no empty cells at the end of a line."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    text = text.replace("\n\ufeff", "\n")  # Left by joining files.
+    if "\ufeff" in text:
+        text = text.replace("\n\ufeff", "\n")  # Left by joining files.
     if separator == " ":
         text = text.replace("\t", " ")
-    if " " in text:
+    if has_spaces := " " in text:
         text = re.sub(r"(?<! ) +(?=\t)|(?<=\t) +", "", text) if _has_padding(text) else text
         text = _SPACE_RUN.sub(" ", text) if separator == " " else text
-    if "\t\n" in text or " \n" in text or "\n " in text or text[:1] == " ":
+    if "\t\n" in text or (has_spaces and (" \n" in text or "\n " in text or text[0] == " ")):
         return "\n".join([line.lstrip(" ").rstrip(" \t") for line in text.split("\n")])
     return text.rstrip(" \t")
 

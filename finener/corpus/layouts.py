@@ -25,8 +25,8 @@ from finener.files import Piece
 
 log = logging.getLogger("finener")
 
-SAMPLE_LINES = 5000
-SAMPLE_CHARACTERS = 40 * SAMPLE_LINES
+SAMPLE_LINES = 2000
+SAMPLE_CHARACTERS = 50 * SAMPLE_LINES
 TITLE_LINES = 10  # A header is among this many first rows.
 
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
@@ -121,7 +121,11 @@ def _is_quoted(lines: list[str]) -> bool:
 
 
 def _table(start: Piece, separator: str, quoted: bool) -> list[Row]:
-    table = (Row(line, tidy_cells(cells)) for line, cells, _ in rows(start, separator, quoted))
+    if quoted:
+        table = [Row(line, tidy_cells(cells)) for line, cells, _ in rows(start, separator)]
+    else:
+        lines = enumerate(tidy(start.text, separator).split("\n"), start=start.line)
+        table = [Row(line, text.split(separator)) for line, text in lines if text]
     return [row for row in table if row.cells and not DOCUMENT_MARK.match(row.cells[0])]
 
 

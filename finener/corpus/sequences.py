@@ -8,6 +8,8 @@ from finener.corpus.documents import Sentence
 from finener.corpus.notes import Kind, Notes
 from finener.corpus.schemes import prefix_of
 
+SURE_OF_BIO = 50  # Entities of several tokens.
+
 
 class _Shape(NamedTuple):
     first: str  # Prefixes.
@@ -21,15 +23,21 @@ class SequenceAudit:
     def __init__(self, path: str) -> None:
         self._path = path
         self._lines = defaultdict[tuple[str, str, bool], list[int]](list)
+        self._is_bio = False
 
     def add(self, sentence: Sentence, tags: Sequence[str]) -> None:
-        if sentence.unsure:
+        # Once the file is known to be BIO, it is enough that each entity has its B-.
+        if sentence.unsure or (
+            self._is_bio and "\n".join(["", *tags]).count("\nB-") == len(sentence.spans)
+        ):
             return
         before = None
         for start, end, label in sentence.spans:
             shape = tags[start][0], tags[end - 1][0], before == (start, label)
             self._lines[shape].append(sentence.line_of(start))
             before = end, label
+        if not self._is_bio and len(self._lines["B", "I", False]) >= SURE_OF_BIO:
+            self._is_bio = not any(last in "ELSU" for _, last, _ in self._lines)
 
     def report(self, notes: Notes) -> None:
         shapes = [
@@ -37,8 +45,12 @@ class SequenceAudit:
             for (first, last, follows), lines in self._lines.items()
         ]
         apart = [(shape, len(lines)) for shape, lines in shapes if not shape.follows_its_type]
-        marks_starts = sum(n if shape.first in "BS" else -n for shape, n in apart) >= 0
-        marks_ends = sum(n if shape.last in "ES" else -n for shape, n in apart) > 0
+        marks_starts = (
+            self._is_bio or sum(n if shape.first in "BS" else -n for shape, n in apart) >= 0
+        )
+        marks_ends = (
+            not self._is_bio and sum(n if shape.last in "ES" else -n for shape, n in apart) > 0
+        )
         faults = []
         for (first, last, _), lines in shapes:
             if marks_starts and first in "IE":

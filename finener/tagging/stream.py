@@ -6,6 +6,7 @@ from itertools import chain, repeat
 from pathlib import Path
 
 from finener.corpus.conll import ConllLayout
+from finener.corpus.json_objects import object_texts
 from finener.corpus.layouts import detect_layout, with_layout
 from finener.corpus.options import Reading
 from finener.corpus.reading import JSON_START
@@ -67,6 +68,9 @@ class StreamTagger:
         if formats.reads == "csv":
             pieces = as_json_pieces(pieces, formats.text_field)
             formats = formats._replace(reads="jsonl")
+        elif formats.reads == "jsonl" and re.match(r"\s*\[\s*\{", first):  # One array of records.
+            items = object_texts(pieces)
+            pieces = (item._replace(text=LINE_END.sub(" ", item.text)) for item in items)
         reading = Reading(token_column=token_column, tag_column=tag_column)
         reading = reading.for_config(self._recognizer.config)
         laid_out: Iterable[tuple[Piece, ConllLayout | None]] = zip(pieces, repeat(None))
