@@ -83,6 +83,12 @@ class Sample(NamedTuple):
         if token is None:
             token = self._token_column([n for n in free if n != tag], tag)
         if tag is None and labelled:
+            every = range(len(self.columns))
+            if (taken := self._entity_column([n for n in every if n != token])) is not None:
+                raise InputError(
+                    f"{self.path}: column {taken + 1} holds the tags, so it cannot be a feature. "
+                    "Count `columns` from 1, or name the tags' column with --tag-column."
+                )
             later = [n for n in free if n > token and not self._is_bookkeeping(n)]
             tag = next(reversed([n for n in self.named(TAG_NAME) if n in free] or later), None)
         if token == tag:
