@@ -150,12 +150,7 @@ class TreeCRF:
 
 
 def _train(tree: TypeTree, features: Any, labels: Array, config: Config, workers: int) -> Outcome:
-    energy = (features * features).T @ sparse.csr_array(labels == 1, dtype=np.float32)
-    energy = energy.toarray() if sparse.issparse(energy) else energy
-    # The optimiser scales by 1/√(energy + 2·c2). An intercept has no penalty to curve it, so this
-    # gives it the scale at which it moves as fast as a penalised feature of 1 would.
-    counts = (labels == 1).sum(axis=0) + 1.0
-    energy[-1] = (INTERCEPT**2 * counts) ** 2 / (counts + 2 * config.c2)
+    energy = _energy(features, labels, config.c2)
     initial = np.zeros(energy.shape, np.float32)
     initial[-1] = _fit_intercepts(tree, labels) / INTERCEPT
 
@@ -168,6 +163,20 @@ def _train(tree: TypeTree, features: Any, labels: Array, config: Config, workers
     with threadpool_limits(1), LocalEngine(workers) as engine:
         objective = engine.objective(engine.place(LabelSetLoss, parts), places, energy.size)
         return optimise(Task(objective, energy.ravel(), initial.ravel(), workers), config)
+
+
+def _energy(features: Any, labels: Array, c2: float) -> Array:
+    """The optimiser scales each weight's steps by 1/√(energy + 2·c2), which suits features of 1.
+
+    This lets larger features, and the intercepts, which no penalty curves, move just as fast.
+    """
+    squares = features.astype(np.float64) ** 2
+    in_gold = squares.T @ sparse.csr_array(labels == 1, dtype=np.float64)
+    size = np.maximum(squares.sum(axis=0) / (squares != 0).sum(axis=0), 1)[:, None]
+    energy: Array = ((in_gold.toarray() if sparse.issparse(in_gold) else in_gold) + size - 1) * size
+    counts = (labels == 1).sum(axis=0) + 1.0
+    energy[-1] = (INTERCEPT**2 * counts) ** 2 / (counts + 2 * c2)
+    return energy
 
 
 def _fit_intercepts(tree: TypeTree, labels: Array) -> Array:

@@ -78,6 +78,14 @@ def test_sparse_input_workers_and_implied_ancestors_change_nothing():
     assert model.coef_.shape == (5, 5) and model.predict(wide.tocsr()[:0]).shape == (0, 5)
 
 
+def test_features_need_not_share_a_scale():
+    expected = TreeCRF(DIAMOND, c2=0).fit(X, Y).predict_proba(X)
+    uneven = X * [1, 1e3, 1e8]
+    assert_allclose(
+        TreeCRF(DIAMOND, c2=0).fit(uneven, Y).predict_proba(uneven), expected, atol=0.02
+    )
+
+
 def test_observed_labels_inform_the_others():
     model = TreeCRF(DIAMOND).fit(X, Y)
     plain = model.predict_proba(X)
