@@ -57,7 +57,7 @@ class Config:
         100, "Weigh an attribute with every label if it is seen this often; 0 is never."
     )
     temperature: float = setting(
-        0.0, "Divides the chain's weights, to calibrate its confidence; 0 sets it by `margin`."
+        0.0, "Divides the trained weights, to calibrate confidence; 0 sets it by `margin`."
     )
     prune: float = setting(0.01, "After training, drop state weights up to this size.")
 
@@ -70,7 +70,7 @@ class Config:
     )
     tree_c2: float = setting(1.0, "`c2` for the tree CRF that types mentions.")
     tree_trust: float = setting(
-        0.5, "The weight of the chain's top-level log probability in typing."
+        1.0, "The weight of the chain's top-level log probability in typing."
     )
 
     algorithm: str = setting(

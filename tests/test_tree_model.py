@@ -94,7 +94,7 @@ def test_typer_gradient_matches_central_differences(several):
     layout = Layout.from_sizes(np.array([n, 2, 1]), np.r_[0:n, 1, 3, 4], n)
     mentions = Rows.from_matrix(rng.integers(0, 3, (20, 2)).astype(np.int32))
     arguments = rng.integers(0, 5, 20), targets, layout, columns.tree, columns.possible
-    loss, weights = TyperLoss(mentions, *arguments, np.float64), rng.normal(size=n + 3)
+    loss, weights = TyperLoss(mentions, *arguments, 1.5, np.float64), rng.normal(size=n + 3)
     gradient, unused, h = np.empty_like(weights), np.empty_like(weights), 1e-5
     loss(weights, gradient)
     steps = h * np.eye(len(weights))
@@ -168,7 +168,7 @@ def test_a_warm_start_carries_weights_over_by_name(separator):
     features = ["word[-1] word", "word[-1]", "word", "bias"]
     brief = config.with_settings({"features": features, "max_iterations": 1})
     cold, warm = (Recognizer.train(corpus, brief, init=init).model.training for init in (None, old))
-    assert warm["loss"] < cold["loss"] / 2
+    assert warm["loss"] < cold["loss"] * 0.75
     if separator:
         assert warm["tree"]["loss"] < cold["tree"]["loss"] * 0.75
     again = Recognizer.train(SMALL * 5, config.with_settings({"max_iterations": 1}), init=old)

@@ -62,7 +62,7 @@ class Targets(NamedTuple):
 
 
 class TyperLoss:
-    """Σ over mentions of log Z - log Σ_gold exp(score)."""
+    """Σ over mentions of log Z - log Σ_gold exp(score). In Z, a wrong node gains `margin`."""
 
     def __init__(
         self,
@@ -72,14 +72,15 @@ class TyperLoss:
         layout: Layout,
         tree: TypeTree,
         possible: Array,
+        margin: float = 0,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        self._linear, self._tree, self._gold = Linear(layout, dtype), tree, gold
+        self._linear, self._tree, self._gold = Linear(layout, dtype), tree, gold.astype(np.int32)
         self._mentions = self._linear.pack(mentions)
         self._on = Rows.from_mask(targets.on)
         self._coarse = (targets.on != targets.allowed).any(axis=1)
         self._masks = self._linear.padded(np.where(targets.allowed, 0, -np.inf))
-        self._base = self._linear.padded(np.where(possible, 0, -np.inf)[None])
+        self._base = self._linear.padded(np.where(possible, margin * ~targets.allowed, -np.inf))
         self._table = self._linear.matrix(self._linear.n_dense)
         self._by_table = self._linear.matrix(self._linear.n_dense)
         no_base = self._linear.matrix(1), np.zeros(len(gold), np.int32)
@@ -103,8 +104,8 @@ class TyperLoss:
         self._linear.fill_table(weights, self._table)
         loss = 0.0
         for first, gold, cells, coarse in self._blocks:
-            scores, base_row = self._scores[: len(gold)], np.zeros(len(gold), np.int32)
-            linear.score(self._mentions, first, self._base, base_row, self._table, weights, scores)
+            scores = self._scores[: len(gold)]
+            linear.score(self._mentions, first, self._base, gold, self._table, weights, scores)
             loss -= scores.reshape(-1)[cells].sum(dtype=np.float64)
             clamped = scores[coarse] + self._masks[gold[coarse]]
             # ∂loss/∂score = P(column) - P(column | gold)

@@ -98,6 +98,7 @@ class Trainer:
                 "tree", second, own, warm.typer(second) if warm else None, listener, score, run
             )
             typer = second.typer(outcome.weights).pruned(config.prune)
+            typer = replace(typer, weights=typer.weights / np.float32(temperature(config)))
             is_kept[typer.attributes()] = True
             typer = typer.renumbered(np.flatnonzero(is_kept))
             training |= {"tree": _facts(outcome)}

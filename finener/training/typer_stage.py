@@ -93,4 +93,4 @@ def _count_gold(shard: Shard, plan: Plan) -> Counts:
 
 def _build_loss(shard: Shard, planned: tuple[Plan, Layout]) -> TyperLoss:
     plan, layout = planned
-    return TyperLoss(*plan.examples(shard), plan.targets, layout, plan.tree, plan.possible)
+    return TyperLoss(*plan.examples(shard), plan.targets, layout, plan.tree, plan.possible, plan.config.margin)

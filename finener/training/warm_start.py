@@ -25,15 +25,16 @@ class WarmStart:
         states = _carry(old.layout, old.state_weights, self._ids, labels, stage.layout)
         moves = np.zeros((n_labels + 1, n_labels + 1), np.float32)  # The last is for the lost ones.
         moves[np.ix_(labels, labels)] = np.where(old.transitions.weighted, old.inference.matrix, 0)
-        weights = np.concatenate([states, moves[:-1, :-1][stage.transitions.weighted]])
-        return weights * np.float32(temperature(self._old.config))
+        weights: Array = np.concatenate([states, moves[:-1, :-1][stage.transitions.weighted]])
+        weights *= temperature(self._old.config)
+        return weights
 
     def typer(self, stage: TyperStage) -> Array | None:
         old = self._old.typer
         if not old:
             return None
         columns = _positions(self._old.columns.names, stage.columns.names)
-        return _carry(old.layout, old.weights, with_roles(self._ids), columns, stage.layout)
+        return _carry(old.layout, old.weights * temperature(self._old.config), with_roles(self._ids), columns, stage.layout)
 
     @cached_property
     def _ids(self) -> Array:
