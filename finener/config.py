@@ -1,6 +1,7 @@
 """Every setting, declared once with its type, default and help."""
 
 import math
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from pathlib import Path
@@ -159,6 +160,7 @@ def _public(name: str) -> str:
 
 SETTINGS: dict[str, Field[Any]] = {_public(declared.name): declared for declared in fields(Config)}
 
+MAX_CHARACTERS = 200_000  # In a YAML file. Aliases share their value, and are never expanded.
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
@@ -171,11 +173,11 @@ def _checked(name: str, declared: Field[Any], value: Any) -> Any:
         value = dict(item.partition(":")[::2] for item in items) if container is dict else items
     if container is tuple:
         if not isinstance(value, list | tuple):
-            raise ConfigError(f"{name} must be a list, not {value!r}.")
+            raise ConfigError(f"{name} must be a list, not {reprlib.repr(value)}.")
         return tuple(_scalar(name, kinds[0], declared, item) for item in value)
     if container is dict:
         if not isinstance(value, Mapping):
-            raise ConfigError(f"{name} must be a mapping of `name: value`, not {value!r}.")
+            raise ConfigError(f"{name} must map names to values, not {reprlib.repr(value)}.")
         return {str(key): _scalar(name, kinds[1], declared, item) for key, item in value.items()}
     return _scalar(name, declared.type, declared, value)
 
@@ -206,7 +208,7 @@ def _scalar(name: str, kind: Any, declared: Field[Any], value: Any) -> Any:
 def _read_yaml(path: Path) -> Iterator[tuple[str, Any, str]]:
     """Each setting in the file, with its place. Scalars stay text: `lang: no` is Norwegian."""
     try:
-        loader = yaml.BaseLoader(read_text(path))
+        loader = yaml.BaseLoader(read_text(path, limit=MAX_CHARACTERS))
         root = loader.get_single_node()
         if root is None:
             return
@@ -216,8 +218,10 @@ def _read_yaml(path: Path) -> Iterator[tuple[str, Any, str]]:
         for key, node in root.value:
             nested = key.value == "feature" and isinstance(node, yaml.MappingNode)
             for inner, value in node.value if nested else [(key, node)]:
-                name = f"feature.{inner.value}" if nested else str(inner.value)
                 where = f"{path}:{inner.start_mark.line + 1}: "
+                if not isinstance(inner, yaml.ScalarNode):
+                    raise ConfigError(f"{where}write a setting's name before the colon.")
+                name = f"feature.{inner.value}" if nested else inner.value
                 if name in seen:
                     raise ConfigError(f"{where}{name} is set twice. Keep one.")
                 seen.add(name)

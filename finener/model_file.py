@@ -2,6 +2,7 @@
 
 import io
 import json
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -94,7 +95,8 @@ def read_parts(path: PathLike, build: Callable[[Parts], Loaded]) -> Loaded:
         raise ModelError(f"{path}: cannot read it: {describe(error)}.") from None
     except (
         zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError,
-        KeyError, TypeError, ValueError, MemoryError, ConfigError, InputError,
+        LookupError, TypeError, ValueError, ArithmeticError, MemoryError, ConfigError, InputError,
+        SyntaxError, tokenize.TokenError,  # From an array's header.
     ) as error:  # fmt: skip
         raise ModelError(
             f"{path}: not a finener model, or a damaged one ({describe(error)}). "

@@ -28,7 +28,7 @@ from finener.training.online import learn_online
 from finener.training.progress import Listener, Outcome, Task, optimise
 from finener.training.runs import Run
 from finener.training.sharded import ShardedCorpus
-from finener.training.typer_stage import TyperStage
+from finener.training.typer_stage import TyperStage, typer_settings
 from finener.training.warm_start import WarmStart
 from finener.type_columns import TypeColumns
 
@@ -91,14 +91,14 @@ class Trainer:
         is_kept[0] = True  # The null attribute.
 
         if inventory and is_tree:
-            second = TyperStage(corpus, sentences, config, TypeColumns(inventory), answers)
+            own = typer_settings(config, inventory.several)
+            second = TyperStage(corpus, sentences, own, TypeColumns(inventory), answers)
             score = features and second.scorer(features, dev)
-            own = replace(config, c2=config.tree_c2)
             outcome = self._optimise(
                 "tree", second, own, warm.typer(second) if warm else None, listener, score, run
             )
             typer = second.typer(outcome.weights).pruned(config.prune)
-            typer = replace(typer, weights=typer.weights / np.float32(temperature(config)))
+            typer = replace(typer, weights=typer.weights / np.float32(temperature(own)))
             is_kept[typer.attributes()] = True
             typer = typer.renumbered(np.flatnonzero(is_kept))
             training |= {"tree": _facts(outcome)}

@@ -1,6 +1,7 @@
 """The second stage of training a tree model: the tree CRF that types mentions."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,11 @@ from finener.model import names_word
 from finener.training.sharded import ShardedCorpus, SpreadLoss, lay_out
 from finener.training.shards import Answers, GoldMentions, Shard
 from finener.type_columns import TypeColumns
+
+
+def typer_settings(config: Config, several: bool) -> Config:
+    """A margin against wrong nodes would only cost recall where a mention has several types."""
+    return replace(config, c2=config.tree_c2, margin=0 if several else config.margin)
 
 
 class Plan(NamedTuple):
@@ -93,4 +99,6 @@ def _count_gold(shard: Shard, plan: Plan) -> Counts:
 
 def _build_loss(shard: Shard, planned: tuple[Plan, Layout]) -> TyperLoss:
     plan, layout = planned
-    return TyperLoss(*plan.examples(shard), plan.targets, layout, plan.tree, plan.possible, plan.config.margin)
+    return TyperLoss(
+        *plan.examples(shard), plan.targets, layout, plan.tree, plan.possible, plan.config.margin
+    )

@@ -12,7 +12,7 @@ from finener.features.index import AttributeIndex, Attributes
 from finener.model import Model
 from finener.training.calibration import temperature
 from finener.training.chain_stage import ChainStage
-from finener.training.typer_stage import TyperStage
+from finener.training.typer_stage import TyperStage, typer_settings
 
 
 class WarmStart:
@@ -33,8 +33,10 @@ class WarmStart:
         old = self._old.typer
         if not old:
             return None
+        settings = typer_settings(self._old.config, not old.tree.exclusive)
+        weights = old.weights * temperature(settings)
         columns = _positions(self._old.columns.names, stage.columns.names)
-        return _carry(old.layout, old.weights * temperature(self._old.config), with_roles(self._ids), columns, stage.layout)
+        return _carry(old.layout, weights, with_roles(self._ids), columns, stage.layout)
 
     @cached_property
     def _ids(self) -> Array:
