@@ -1,0 +1,151 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pycrfsuite
+import pytest
+import sklearn_crfsuite
+from crfsuite_support import corpus, flat
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+
+from finener import CRF
+from finener.integrations.items import as_given
+
+X, Y = corpus("train", 60)
+X_TEST, Y_TEST = corpus("test", 40)
+
+
+@pytest.fixture(scope="module")
+def crf():
+    return CRF(c2=0.1).fit(X, Y)
+
+
+def test_it_has_every_parameter_of_sklearn_crfsuite_with_its_default():
+    assert sklearn_crfsuite.CRF().get_params().items() <= CRF().get_params().items()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"all_possible_transitions": True, "all_possible_states": True}],
+    ids=["seen", "all"],
+)
+def test_it_learns_the_weights_of_sklearn_crfsuite(options):
+    ours, peer = (
+        kind(delta=1e-8, **options).fit(X[:25], Y[:25]) for kind in (CRF, sklearn_crfsuite.CRF)
+    )
+    assert ours.classes_ == peer.classes_
+    for name in ("state_features_", "transition_features_"):
+        found, wanted = getattr(ours, name), getattr(peer, name)
+        keys = list(found | wanted)
+        assert len(found) == pytest.approx(len(wanted), rel=0.01)
+        weights = ([table.get(key, 0) for key in keys] for table in (found, wanted))
+        np.testing.assert_allclose(*weights, atol=0.01)
+    assert ours.score(X_TEST, Y_TEST) == pytest.approx(peer.score(X_TEST, Y_TEST), abs=0.005)
+    for found, wanted in zip(
+        *(e.predict_marginals_single(X[0]) for e in (ours, peer)), strict=True
+    ):
+        assert found == pytest.approx(wanted, abs=0.005)
+
+
+def test_min_freq_keeps_the_features_that_crfsuite_keeps():
+    strings = [[[f"{k}={v}" for k, v in token.items()] for token in sentence] for sentence in X]
+    ours, peer = (
+        kind(min_freq=3, max_iterations=3).fit(strings, Y) for kind in (CRF, sklearn_crfsuite.CRF)
+    )
+    assert ours.state_features_.keys() == peer.state_features_.keys()
+    assert ours.transition_features_.keys() == peer.transition_features_.keys()
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        [["a", "b:c", ""], [], ["ü😀"]],
+        [{"a": "x", "b": ""}, {}, {"ü": "😀"}],
+        [{"a": "x", "n": 2, "f": -0.5, "t": True, "no": False}, {"n": np.float32(3)}],
+        [{"a": {"b": "c", "d": {"e": 2.0}}, "list": ["x", "y"], "set": {"z"}}, ["plain"]],
+        [{b"key": b"1"}, [b"name"]],
+    ],
+)
+def test_tokens_give_the_attributes_of_python_crfsuite(tokens):
+    found = [
+        dict(zip(own.names_at(np.arange(len(own.values))), own.values.tolist(), strict=True))
+        for own in as_given(tokens).split([1] * len(tokens))
+    ]
+    assert found == pycrfsuite.ItemSequence(tokens).items()
+
+
+def test_vectors_learn_as_numbered_attributes_and_negative_values_count():
+    vectors = -np.abs(np.random.default_rng(0).normal(size=(30, 5, 2)))
+    labels = np.where(vectors[..., 0] > vectors[..., 1], "first", "second")
+    dicts = [[{"0": a, "1": b} for a, b in sentence] for sentence in vectors]
+    model = CRF(c2=0.01).fit(vectors, labels)
+    assert model.state_features_ == CRF(c2=0.01).fit(dicts, labels).state_features_
+    assert model.score(vectors.tolist(), labels) > 0.95
+    huge = model.predict_marginals_single([[1e5, 0], [0, 1e5]])
+    assert huge == [{"first": 1, "second": 0}, {"first": 0, "second": 1}]
+
+
+def test_generators_and_empty_sentences(crf):
+    again = CRF(c2=0.1).fit(map(iter, [*X, []]), map(iter, [*Y, []]))
+    assert again.state_features_ == crf.state_features_
+    assert list(crf.predict(iter([[], X[0], []]))) == [[], crf.predict_single(X[0]), []]
+    assert len(crf.predict([])) == 0 and crf.predict_marginals_single([]) == []
+
+
+def test_copies_and_threads_predict_the_same(crf, tmp_path):
+    wanted = list(crf.predict(X_TEST))
+    crf.save(tmp_path / "model")
+    for copy in (pickle.loads(pickle.dumps(crf)), CRF(model_filename=tmp_path / "model")):
+        assert list(copy.predict(X_TEST)) == wanted
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(crf.predict_single, X_TEST * 5)) == wanted * 5
+    with pytest.raises(NotFittedError):
+        clone(crf).predict(X_TEST)
+
+
+def test_grid_search_prefers_the_model_that_can_learn():
+    search = GridSearchCV(CRF(max_iterations=15), {"c1": [1e4, 0.01]}, cv=2, error_score="raise")
+    assert search.fit(X, Y).best_params_ == {"c1": 0.01}
+
+
+def test_dev_data_is_scored_and_stops_training_only_with_patience():
+    logs = [
+        CRF(c2=0.01, patience=patience).fit(X, Y, X_TEST, Y_TEST).training_log_.iterations
+        for patience in (None, 3)
+    ]
+    assert len(logs[1]) < len(logs[0]) and logs[0][-1]["dev_f1"] > 0.1
+
+
+def test_our_scheme_still_answers_in_bio():
+    model = CRF(scheme="bioes", margin=2, max_iterations=20).fit(X, Y)
+    tags = flat(model.predict(X_TEST))
+    assert {tag[0] for tag in tags} == set("BIO")
+    assert all(a[2:] == b[2:] for a, b in zip(["O", *tags], tags, strict=False) if b[0] == "I")
+    assert sum(model.predict_marginals_single(X[0])[0].values()) == pytest.approx(1, abs=1e-5)
+
+
+def test_a_parameter_with_no_meaning_is_named():
+    with pytest.warns(UserWarning, match="ap ignores c2, linesearch"):
+        CRF("ap", c2=1, linesearch="MoreThuente", max_iterations=1).fit(X[:3], Y[:3])
+
+
+@pytest.mark.parametrize(
+    ("sentences", "labels", "options", "message"),
+    [
+        (X[:3], Y[:2], {}, "3 sentences and 2 lists"),
+        ([[["a"]]], [["x", "y"]], {}, "sentence 0 has 1 tokens and 2 labels"),
+        ([], [], {}, "no token"),
+        ([[{"a": float("nan")}]], [["x"]], {}, "'a' has the value nan"),
+        ([[{"a": None}]], [["x"]], {}, "'a' is None"),
+        ([[{"a": "b\0c"}]], [["x"]], {}, "NUL"),
+        ([[["a"]]], [[1]], {}, "must be a string"),
+        ([{"a": 1}], [["x"]], {}, "a sentence is a list of tokens"),
+        ([[["a"]]], [["x"]], {"scheme": "bioes"}, "needs BIO tags"),
+        (X, Y, {"algorithm": "lbgfs"}, "Did you mean 'lbfgs'"),
+    ],
+)
+def test_bad_input_is_refused(sentences, labels, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        CRF(**options).fit(sentences, labels)
