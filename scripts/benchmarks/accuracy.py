@@ -1,0 +1,57 @@
+"""Rows A1 to A4: F1, which does not depend on the machine's load."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import FINENER, REFERENCE, Bench, Result, run
+from benchmarks.training import cross_validation
+
+LOCATOR = REFERENCE.with_name("locator.yaml")
+VECTORS = {"smartdata": "de_core_news_lg", "mobie": "de_core_news_lg", "wnut17": "en_core_web_lg"}
+
+
+def trained(bench: Bench, corpus: str, *options: object) -> Path:
+    model = bench.work / "model"
+    run(*FINENER, "train", bench.split(corpus, "train"), "-m", model, *options)
+    return model
+
+
+def gazetteers(bench: Bench) -> list[object]:
+    files = sorted((bench.data / "gazetteers-de").glob("*.txt"))
+    return [part for file in files for part in ("--gazetteer", file)]
+
+
+def difference(case: str, ours: float, peers: float, peer: str = "") -> Result:
+    return Result(
+        case, f"{100 * ours:.1f}", f"{peer}{100 * peers:.1f}", f"{100 * (ours - peers):+.1f}"
+    )
+
+
+def on_test(bench: Bench, corpus: str, *options: object) -> Result:
+    f1 = bench.scores(trained(bench, corpus, *options), bench.split(corpus, "test"))["f1"]
+    return difference(corpus, f1, bench.peer_training(corpus, 0.1)["f1"])
+
+
+def a1(bench: Bench) -> Iterator[Result]:
+    for corpus in dict.fromkeys([*VECTORS, *bench.corpora]):
+        yield on_test(bench, corpus)
+
+
+def a2(bench: Bench) -> Iterator[Result]:
+    """Needs the two spaCy pipelines."""
+    for corpus, pipeline in VECTORS.items():
+        lists = gazetteers(bench) if pipeline.startswith("de_") else []
+        yield on_test(bench, corpus, "--vectors", pipeline, *lists)
+
+
+def a3(bench: Bench) -> Iterator[Result]:
+    for name in ("rss", "twitter"):
+        options = "-c", LOCATOR, *gazetteers(bench)
+        ours, peer = cross_validation(bench, bench.split("mobie", name), *options)
+        yield difference(f"mobie/{name}", ours["f1"], peer["f1"])
+
+
+def a4(bench: Bench) -> Iterator[Result]:
+    model, tokens = trained(bench, "mobie"), bench.split("mobie", "test")
+    raw, gold = (bench.scores(model, path)["f1"] for path in (tokens.with_suffix(".jsonl"), tokens))
+    yield difference("mobie, raw text", raw, gold, "gold tokens: ")
