@@ -36,7 +36,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - started
 
 
-def f1(estimator: Any, bench: Bench) -> str:
+def shown_f1(estimator: Any, bench: Bench) -> str:
     tokens, tags = dicts(bench.split("smartdata", "test"))
     return f"F1 {100 * f1_score(tags, list(estimator.predict(tokens))):.1f}"
 
@@ -61,7 +61,8 @@ def c1(bench: Bench) -> Iterator[Result]:
     seconds = median(timed(ours.fit, *dicts(corpus)) for _ in range(3))
     row = speed_up(f"`fit`, smartdata, {ours.max_iterations} iterations", seconds, peers)
     yield row._replace(
-        finener=f"{row.finener}, {f1(ours, bench)}", peer=f"{row.peer}, {f1(peer, bench)}"
+        finener=f"{row.finener}, {shown_f1(ours, bench)}",
+        peer=f"{row.peer}, {shown_f1(peer, bench)}",
     )
 
 
@@ -79,7 +80,7 @@ def c2(bench: Bench) -> Iterator[Result]:
         ]
         epochs = (median(step["time"] for step in e.training_log_.iterations) for e in both)
         row = in_milliseconds(f"`{algorithm}`, an epoch; F1 after {EPOCHS}", *epochs)
-        ours, peers = (f1(estimator, bench) for estimator in both)
+        ours, peers = (shown_f1(estimator, bench) for estimator in both)
         yield row._replace(finener=f"{row.finener}, {ours}", peer=f"{row.peer}, {peers}")
 
 
