@@ -18,7 +18,7 @@ from finener.training.launch import open_trainer
 LADDERS: dict[str, tuple[float, ...]] = {
     "miss_cost": (0, 0.5, 1, 1.5, 2, 3),
     "c2": (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30),
-    "margin": (0, 1, 2, 3, 4),
+    "margin": (0, 1, 2, 3, 4, 5),
 }
 LEAST_GAIN = 0.001  # A smaller rise in F1 is no reason to leave a value.
 

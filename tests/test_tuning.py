@@ -13,8 +13,9 @@ def test_a_miss_costs_more_where_entities_are_rare():
     allowed = np.vstack([np.eye(4, dtype=bool), labels.type >= 0])
     moves = np.diag([5, 3, 99, 1])
     miss = 2 * (1 + 0.5 * np.log(10))
-    expected = [[0, 2, miss, 2], [2, 0, miss, 4], [2, 2, 0, 2], [2, 4, miss, 0], [0, 0, miss, 0]]
-    np.testing.assert_allclose(margin_costs(labels, allowed, moves, 2, 0.5), expected)
+    expected = [[0, 2, miss, 2], [2, 0, miss, 4], [2, 2, 0, 2]]
+    expected += [[0.4, 0.8, miss / 5, 0], [0, 0, miss / 5, 0]]
+    np.testing.assert_allclose(margin_costs(labels, allowed, moves, 2, 0.5), expected, rtol=1e-6)
     assert not margin_costs(labels, allowed, moves, 0, 1).any()
 
 

@@ -5,6 +5,10 @@ import numpy as np
 from finener.arrays import Array
 from finener.labels import Labels
 
+# The share of the costs that an entity's inner tokens bear. F1 counts entities, not tokens; and
+# costs that pile up along a long entity drive forward-backward into log space, which is slow.
+INNER_SHARE = 0.2
+
 
 def margin_costs(
     labels: Labels, allowed: Array, gold_moves: Array, margin: float, miss_cost: float
@@ -22,4 +26,5 @@ def margin_costs(
     times = gold_moves.sum(axis=0)
     odds = max(np.log((times[~inside].sum() + 1) / (times[inside].sum() + 1)), 0)
     pairs = margin * (wrong + miss_cost * odds * np.outer(inside, ~inside))
+    pairs[place == "I"] *= INNER_SHARE
     return np.array([pairs[mask].min(axis=0) for mask in allowed])
