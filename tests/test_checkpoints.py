@@ -116,7 +116,8 @@ def test_a_tree_model_carries_on_in_its_second_stage(tmp_path):
 
 def test_a_stage_after_an_interrupted_one_leaves_no_checkpoint(tmp_path):
     checkpoints.claim_folder(tmp_path, Config(), {}, 1)
-    run, task, config = Run(tmp_path, salvage=True), Task(bowl, np.ones(4)), Config(algorithm="gd")
+    run, task = Run(tmp_path, salvage=True), Task(bowl, np.ones(4))
+    config = Config(algorithm="gd", learning_rate=0.1)
     assert optimise(task, config, ctrl_c_at(1), run=run, stage="first").iterations == 1
     assert optimise(task, config, run=run, stage="second").iterations > 1
     assert [path.name for path in (tmp_path / "stages").iterdir()] == ["first-1.npz"]
