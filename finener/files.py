@@ -128,6 +128,8 @@ def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
 def _opened(path: PathLike) -> Iterator[Callable[[int], bytes]]:
     """A function that returns up to so many bytes, and on a pipe only those that are there."""
     name = display_name(path)
+    if os.fspath(path) == STDIN and not sys.stdin:
+        raise InputError(f"{name}: it is closed. Name a file to read.")
     try:
         with (
             nullcontext(sys.stdin.buffer)
