@@ -1,6 +1,6 @@
 """Where shards live. An engine moves work and weights, and knows nothing of the model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from finener.arrays import Array
@@ -33,6 +33,9 @@ class Engine(Protocol):
 
     def objective(self, shards: Shards, places: Iterable[Array], n_weights: int) -> Objective:
         """The sum of shards that are objectives. Shard i sees only weights[places[i]]."""
+
+    def stash(self, arrays: Iterable[Array]) -> Sequence[Array]:
+        """Keep an array for each shard on the driver: on disk, if there may be many."""
 
     def release(self, shards: Shards) -> None:
         """Free the shards' memory."""

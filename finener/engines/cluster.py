@@ -21,7 +21,7 @@ import numpy as np
 from finener.arrays import Array
 from finener.engines import Result
 from finener.engines.connection import POLLING, Call, Connection
-from finener.engines.spool import Spool
+from finener.engines.spool import Spool, Stash
 from finener.engines.teams import Team, evaluate_team, for_kernels, share_out
 from finener.engines.workers import available_cores
 from finener.errors import WorkerError
@@ -121,6 +121,9 @@ class ClusterEngine:
             return float(sum(loss for _, loss, _ in answers))
 
         return evaluate
+
+    def stash(self, arrays: Iterable[Array]) -> Stash:
+        return Stash(arrays)
 
     def release(self, shards: Handle) -> None:
         for member in self._members.values():

@@ -64,6 +64,9 @@ class LocalEngine:
 
         return evaluate
 
+    def stash(self, arrays: Iterable[Array]) -> list[Array]:
+        return list(arrays)
+
     def release(self, shards: Handle) -> None:
         self._each(shards, _release, repeat(None))
 

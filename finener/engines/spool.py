@@ -4,7 +4,7 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from finener.errors import FinenerError
@@ -39,3 +39,16 @@ class Spool:
                 "Set TMPDIR to a folder with more room."
             ) from None
         self._starts.append(self._file.tell())
+
+
+class Stash(Sequence[Any]):
+    """A list on disk. Each look-up reads a new copy."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self._spool = Spool(items)
+
+    def __len__(self) -> int:
+        return len(self._spool)
+
+    def __getitem__(self, index: Any) -> Any:
+        return pickle.loads(self._spool[range(len(self))[index]])
