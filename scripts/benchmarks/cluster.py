@@ -85,7 +85,7 @@ def d2(bench: Bench) -> Iterator[Result]:
 
 
 def d3(bench: Bench, workers: int = 16) -> Iterator[Result]:
-    config, readings = Config.load(REFERENCE, ["c1=0", "c2=0.1", "max_iterations=10"]), []
+    config, readings = Config.load(REFERENCE, ["c1=0", "c2=0.1", "max_iterations=6"]), []
     with dask_cluster(workers) as cluster:
         recognizer = Recognizer.train(
             bench.split("german-ler", "train"),
