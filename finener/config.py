@@ -47,7 +47,7 @@ class Config:
         choices=["bioes", "bio", "plain"],
     )
     constrained: bool = setting(True, "Make illegal tag sequences impossible.")
-    margin: float = setting(2.0, "In training, how far the right label must beat a wrong one.")
+    margin: float = setting(3.0, "In training, how far the right label must beat a wrong one.")
     miss_cost: float = setting(1.0, "Widens `margin` for a missed entity; more favours recall.")
     feature_minfreq: float = setting(
         0.0, "No weight for a feature or a label pair seen less often."

@@ -100,7 +100,8 @@ def check_against_enumeration(scheme, n_types, lengths, size, dtype, tolerance, 
     [(1, [1]), (2, [3, 1, 4, 2, 2, 4, 1, 3, 3, 2, 1]), (9, [3, 1, 2]), (20, [2, 1])],
 )
 def test_scaled_kernels_match_enumeration(scheme, n_types, lengths, dtype, tolerance, monkeypatch):
-    monkeypatch.delattr(Inference, "_in_log_space")  # The fast path must do this alone.
+    for slower in ("_in_float64", "_in_log_space"):  # The fast path must do this alone.
+        monkeypatch.delattr(Inference, slower)
     check_against_enumeration(scheme, n_types, lengths, 1.5, dtype, tolerance)
 
 

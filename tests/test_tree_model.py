@@ -32,7 +32,7 @@ SMALL = [
 
 @pytest.fixture(scope="module")
 def small():
-    return Recognizer.train(SMALL, Config(separator="-", features=["bias", "word"]))
+    return Recognizer.train(SMALL, Config(separator="-", features=["bias", "word"], tree_c2=0.1))
 
 
 def type_given_span(recognizer, start, end):

@@ -24,10 +24,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("train")(reports_errors(train.train))
-app.command(
-    "learn",
-    help="Another name for train.\n\nExample: finener learn --from crfsuite items.txt -m items.model",
-)(reports_errors(train.train))
+LEARN = "Another name for train.\n\nExample: finener learn --from crfsuite items.txt -m items.model"
+app.command("learn", help=LEARN)(reports_errors(train.train))
 app.command("tag")(reports_errors(tag.tag))
 app.command("eval")(reports_errors(evaluate.evaluate))
 app.command("cv")(reports_errors(cv.cv))

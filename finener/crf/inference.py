@@ -11,7 +11,10 @@ from finener.kernels import chain
 from finener.kernels.chain import Terms
 from finener.kernels.simd import LANES, TILE
 
-TOLERANCE = {4: 1e-4, 8: 1e-10}  # The relative error allowed in Z, by bytes a float.
+# By bytes a float: the relative error allowed in Z, and the least forward message, which is far
+# above the slow denormals.
+TOLERANCE = {4: 1e-4, 8: 1e-10}
+FLOOR = {4: 1e-20, 8: 1e-150}
 
 
 class Workspace:
@@ -32,7 +35,7 @@ class Inference:
     """Inference under one set of transition weights."""
 
     def __init__(self, transitions: Transitions, weights: Array) -> None:
-        self.matrix = transitions.scores(weights)
+        self._transitions, self.matrix = transitions, transitions.scores(weights)
         self._forward, self._backward = transitions.plans
         self._edges = transitions.edges(weights.dtype)
 
@@ -79,7 +82,7 @@ class Inference:
         moves.recent.fill(0)
         log_z, error = chain.forward_backward(
             scores, block.steps, block.batches, self._edges, forward, backward,
-            log_alpha is not None,
+            FLOOR[scores.itemsize], log_alpha is not None,
             work.alpha, work.scale, work.message, work.ahead, out, moves.recent,
         )  # fmt: skip
         if error <= TOLERANCE[scores.itemsize]:
@@ -88,6 +91,8 @@ class Inference:
                 np.log(work.alpha[1 : 1 + block.size], out=log_alpha[: block.size])
             return log_z + top * (block.size - block.n_sentences)
         work.alpha.fill(0)  # It may hold NaN now.
+        if scores.dtype != np.float64:
+            return self._in_float64(scores, block, out, moves, log_alpha)
         out[: block.size] = 0
         total = 0.0
         for rows in block.sentences():
@@ -97,10 +102,32 @@ class Inference:
                 log_alpha[rows, : len(self.matrix)] = alpha - alpha.max(axis=1, keepdims=True)
         return total
 
+    @cached_property
+    def _wide(self) -> "Inference":
+        weights = self.matrix[self._transitions.weighted].astype(np.float64)
+        return Inference(self._transitions, weights)
+
+    def _in_float64(
+        self, scores: Array, block: Block, out: Array, moves: "MoveCounts", log_alpha: Array | None
+    ) -> float:
+        """A block whose scores are too far apart for float32."""
+        wide, own_moves = scores.astype(np.float64), MoveCounts(self._wide)
+        work = Workspace(block.size, wide.shape[1], wide.dtype)
+        marginals, own_alpha = (
+            np.zeros_like(wide),
+            None if log_alpha is None else np.zeros_like(wide),
+        )
+        log_z = self._wide.marginals(wide, block, work, marginals, own_moves, own_alpha)
+        out[: block.size] = marginals
+        moves.plain += own_moves.total()
+        if log_alpha is not None:
+            log_alpha[: block.size] = own_alpha
+        return log_z
+
     def _in_log_space(
         self, scores: Array, rows: Array, out: Array, moves: "MoveCounts"
     ) -> tuple[float, Array]:
-        """One sentence whose scores are too far apart for scaling. Slow, but never wrong."""
+        """One sentence whose scores are too far apart for float64 too. Slow, but never wrong."""
         n_labels, matrix = len(self.matrix), self.matrix.astype(np.float64)
         unary = scores[rows, :n_labels].astype(np.float64)
         unary[0] += self._edges[1, :n_labels]

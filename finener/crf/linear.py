@@ -10,6 +10,8 @@ from finener.kernels import linear
 from finener.kernels.linear import Packed
 from finener.kernels.simd import padded
 
+ROOM_TO_SPARE = 1 << 23  # Entries. Up to here, reserving too many is cheaper than counting.
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -49,7 +51,8 @@ class Linear:
     def __init__(self, layout: Layout, dtype: DTypeLike) -> None:
         self.layout, self.dtype = layout, dtype
         self.width = padded(layout.n_labels)
-        dense = np.flatnonzero(layout.sizes >= max(4, self.width // 12))  # Where vectors pay.
+        self._dense_from = max(4, self.width // 12)  # Weights in a row, from which vectors pay.
+        dense = np.flatnonzero(layout.sizes >= self._dense_from)
         self.n_dense = len(dense)
         dense_at = np.arange(len(dense)) * self.width
         self._where = np.column_stack([layout.start[:-1], layout.sizes])
@@ -68,22 +71,30 @@ class Linear:
         return matrix
 
     def pack(self, rows: Rows, order: Array | None = None) -> Packed:
-        """Prepare these items, in this order, for scoring."""
+        """Prepare these distinct items, in this order, for scoring."""
         order = np.arange(rows.n_items) if order is None else order
-        dense_start, sparse_start = np.zeros((2, len(order) + 1), np.int64)
-        for _count_then_fill in range(2):
-            dense, sparse, valued = dense_start[-1], sparse_start[-1], len(rows.values) > 0
-            packed = Packed(
-                dense_start,
+        starts, valued = np.zeros((2, len(order) + 1), np.int64), len(rows.values) > 0
+
+        def packed(dense: int, sparse: int) -> Packed:
+            out = Packed(
+                starts[0],
                 np.empty(dense, np.uint32),
                 np.empty(dense * valued, np.float32),
-                sparse_start,
+                starts[1],
                 np.empty(sparse, np.uint32),
                 np.empty(sparse, np.uint32),
                 np.empty(sparse * valued, np.float32),
             )
-            linear.pack(rows, order, self._where, self.layout.label, self.width, packed)
-        return packed
+            linear.pack(rows, order, self._where, self.layout.label, self.width, out)
+            return out
+
+        most = len(rows.ids), len(rows.ids) * self._dense_from
+        if most[1] > ROOM_TO_SPARE:
+            packed(0, 0)  # Only counts.
+            return packed(*starts[:, -1])
+        roomy, (dense, sparse) = packed(*most), starts[:, -1]
+        ends = None, dense, dense, None, sparse, sparse, sparse
+        return Packed(*(array[:end] for array, end in zip(roomy, ends, strict=True)))
 
     def fill_table(self, weights: Array, table: Array) -> None:
         """Copy the dense attributes' weights into a matrix of n_dense rows."""

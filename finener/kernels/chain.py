@@ -31,9 +31,6 @@ from finener.kernels.simd import (
     sum_rows,
 )
 
-FLOOR = 1e-20  # Far above the denormals, which are slow.
-LOG_CUTOFF = -50.0  # exp(LOG_CUTOFF) < FLOOR
-
 
 class Terms(NamedTuple):
     """A transition matrix, as the terms that add up to each vector of a row times it.
@@ -114,6 +111,7 @@ def forward_backward(
     edges: Array,
     forward: Terms,
     backward: Terms,
+    floor: float,
     keep_alpha: bool,
     alpha: Array,
     scale: Array,
@@ -128,11 +126,11 @@ def forward_backward(
     pairs times forward.factors gives the expected count of each transition. With keep_alpha,
     batches do not share rows of alpha, so alpha[1 + row] lasts.
 
-    The forward pass raises what would underflow to FLOOR, and the backward pass drops it. One
+    The forward pass raises what would underflow to floor, and the backward pass drops it. One
     overestimates Z and the other underestimates it, so if they agree then nothing was lost.
     """
     width, base = scores.shape[1], steps[batches[0]]
-    log_z = error = 0.0
+    log_z, error, cutoff = 0.0, 0.0, math.log(floor) - 4
     for batch in range(len(batches) - 1):
         first, end = batches[batch], batches[batch + 1]
         origin = base if keep_alpha else steps[first]
@@ -148,16 +146,18 @@ def forward_backward(
                 total = full(scores, 0.0)
                 for c in range(0, width, LANES):
                     x = load(scores, at + c) + load(edges, edge + c) - top
-                    psi = keep_above(exp(maximum(x, LOG_CUTOFF)), x, LOG_CUTOFF)
+                    psi = keep_above(exp(maximum(x, cutoff)), x, cutoff)
                     store(marginals, at + c, psi)
                     mass = psi * load(message, r * width + c) if step > first else psi
-                    mass = maximum(mass, FLOOR)
+                    mass = maximum(mass, floor)
                     store(alpha, (own + r) * width + c, mass)
                     total += mass
                 scale[own + r] = sum_lanes(total)
                 log_z += top
-            product = 1.0  # TILE factors above FLOOR stay within float64.
+            product = 1.0  # Spares most logarithms.
             for r in range(own, own + count):
+                if product < 1e-100:
+                    log_z, product = log_z + math.log(product), 1.0
                 product *= scale[r]
                 scale[r] = 1 / scale[r]
                 for c in range(r * width, (r + 1) * width, LANES):
@@ -176,7 +176,7 @@ def forward_backward(
                     beta = load(message, r * width + c) if r < continuing else full(scores, 1.0)
                     psi = load(marginals, at + c)
                     mass = psi * scale[own + r] * beta
-                    store(ahead, (1 + r) * width + c, keep_above(mass, mass, FLOOR))
+                    store(ahead, (1 + r) * width + c, keep_above(mass, mass, floor))
                     marginal = load(alpha, (own + r) * width + c) * beta
                     store(marginals, at + c, keep_above(marginal, psi, 0.0))
                     total += mass

@@ -61,7 +61,7 @@ def pack(rows: Rows, order: Array, where: Array, label: Array, width: int, out: 
                         out.sparse_value[n_sparse] = rows.values[k]
                     n_sparse += 1
         out.dense_start[i + 1], out.sparse_start[i + 1] = n_dense, n_sparse
-    for k in range(len(out.sparse_cell)):  # Apart, so that many labels are fetched at once.
+    for k in range(n_sparse * fill):  # Apart, so that many labels are fetched at once.
         out.sparse_cell[k] += label[out.sparse_weight[k]]
 
 

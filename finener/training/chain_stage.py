@@ -8,7 +8,7 @@ import numpy as np
 
 from finener.arrays import Array, Features
 from finener.config import Config
-from finener.corpus.documents import Span
+from finener.corpus.documents import Sentence
 from finener.crf.chain import Chain, ScoredTokens
 from finener.crf.counts import Counts, count_pairs
 from finener.crf.inference import Inference
@@ -70,11 +70,11 @@ class ChainStage:
     def chain(self, weights: Array) -> Chain:
         return Chain(self.layout, self.transitions, weights)
 
-    def scorer(self, dev: Features, spans: Sequence[Sequence[Span]]) -> Callable[[Array], float]:
+    def scorer(self, sentences: Sequence[Sentence], dev: Features) -> Callable[[Array], float]:
         """From weights to their F1 on these sentences, in the chain's own types."""
         chain = self.chain(np.zeros_like(self.energy))
         tokens, table = ScoredTokens(chain.linear, dev, slice(None)), chain.table
-        gold = [[(a, b, self._meaning(label)[0]) for a, b, label in own] for own in spans]
+        gold = [[(a, b, *self._meaning(label)[:1]) for a, b, label in s.spans] for s in sentences]
 
         def f1(weights: Array) -> float:
             chain.linear.fill_table(weights, table)

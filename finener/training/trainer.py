@@ -1,14 +1,13 @@
-"""The driver: runs the stages of training, and puts the model together."""
+"""The driver: from a corpus on its shards to whole models."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from finener.algorithms import ONLINE, warn_of_unused
+from finener.algorithms import warn_of_unused
 from finener.allowed import ANY
 from finener.arrays import Array
 from finener.config import Config
@@ -22,15 +21,11 @@ from finener.hierarchy.taxonomy import read_taxonomy
 from finener.inventory import Inventory, taxonomy_of
 from finener.model import Model, chain_meaning
 from finener.training import shards
-from finener.training.calibration import temperature
-from finener.training.chain_stage import ChainStage
-from finener.training.online import learn_online
-from finener.training.progress import Listener, Outcome, Task, optimise
+from finener.training.fitting import Fitting
+from finener.training.progress import Listener
 from finener.training.runs import Run
 from finener.training.sharded import ShardedCorpus
-from finener.training.typer_stage import TyperStage, typer_settings
 from finener.training.warm_start import WarmStart
-from finener.type_columns import TypeColumns
 
 
 class Trainer:
@@ -70,63 +65,32 @@ class Trainer:
         sentences = corpus.by_shard(chosen)
         answers = self._answers(sentences)
         inventory = self._inventory_of(answers)
-        is_tree = bool(inventory and config.structure != "chain")
-        meaning = chain_meaning(inventory, is_tree)
-        warm = WarmStart(init, corpus.attributes, config.features) if init else None
-        features = Extractor(self._recipe, corpus.attributes)(dev) if dev else None
+        is_tree = config.structure != "chain"
+        fitting = Fitting(corpus, sentences, config, listener, run)
+        if dev:
+            fitting.dev = dev, Extractor(self._recipe, corpus.attributes)(dev)
+        if init:
+            fitting.warm = WarmStart(init, corpus.attributes, config.features)
 
-        stage = ChainStage(corpus, sentences, config, meaning)
-        score = features and stage.scorer(features, [sentence.spans for sentence in dev])
-        outcome = self._optimise(
-            "chain", stage, config, warm.chain(stage) if warm else None, listener, score, run
-        )
-        found = stage.chain(outcome.weights).pruned(config.prune)
-        found = replace(found, weights=found.weights / np.float32(temperature(config)))
-        training: dict[str, Any] = {
-            "sentences": int(chosen.sum()),
-            "tokens": int(corpus.lengths[chosen].sum()),
-        }
-        training |= _facts(outcome)
-        is_kept, typer = found.layout.sizes > 0, None
+        labels, found = fitting.chain(chain_meaning(inventory, is_tree))
+        typer = fitting.typer(inventory, answers) if inventory and is_tree else None
+        is_kept = found.layout.sizes > 0
         is_kept[0] = True  # The null attribute.
-
-        if inventory and is_tree:
-            own = typer_settings(config, inventory.several)
-            second = TyperStage(corpus, sentences, own, TypeColumns(inventory), answers)
-            score = features and second.scorer(features, dev)
-            outcome = self._optimise(
-                "tree", second, own, warm.typer(second) if warm else None, listener, score, run
-            )
-            typer = second.typer(outcome.weights).pruned(config.prune)
-            typer = replace(typer, weights=typer.weights / np.float32(temperature(own)))
+        if typer:
             is_kept[typer.attributes()] = True
-            typer = typer.renumbered(np.flatnonzero(is_kept))
-            training |= {"tree": _facts(outcome)}
-
         kept = np.flatnonzero(is_kept)
+        size = {"sentences": int(chosen.sum()), "tokens": int(corpus.lengths[chosen].sum())}
         mentions = np.unique(np.concatenate(list(corpus.collect(shards.mentions_used, sentences))))
         return Model(
-            self._recipe, corpus.attributes.select(kept), stage.labels, found.renumbered(kept),
-            training, mentions, inventory, typer,
-        )  # fmt: skip
-
-    def _optimise(
-        self,
-        name: str,
-        stage: ChainStage | TyperStage,
-        config: Config,
-        initial: Array | None,
-        listener: Listener | None,
-        dev_score: Callable[[Array], float] | None,
-        run: Run | None,
-    ) -> Outcome:
-        if config.algorithm in ONLINE and isinstance(stage, ChainStage):
-            return learn_online(stage, config, initial, listener, dev_score, run)
-        engine, loss = self.corpus.engine, stage.spread()
-        task = Task(loss.objective, stage.energy, initial, engine.cores)
-        outcome = optimise(task, config, listener, dev_score, run=run, stage=name)
-        engine.release(loss.losses)
-        return outcome
+            self._recipe,
+            corpus.attributes.select(kept),
+            labels,
+            found.renumbered(kept),
+            size | fitting.facts,
+            mentions,
+            inventory,
+            typer.renumbered(kept) if typer else None,
+        )
 
     def _answers(self, sentences: Sequence[Array]) -> shards.Answers:
         used = self.corpus.collect(shards.answers_used, sentences)
@@ -161,7 +125,3 @@ def _types(answers: shards.Answers, hierarchy: Hierarchy) -> list[str]:
     exact = {label for label in labels if not label.endswith(ANY)}
     covered = set(hierarchy.restricted(exact).names) if exact else set()
     return sorted(exact | {label[:-1] for label in labels - exact} - covered)
-
-
-def _facts(outcome: Outcome) -> dict[str, Any]:
-    return outcome._asdict() | {"weights": len(outcome.weights)}

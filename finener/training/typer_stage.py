@@ -75,7 +75,7 @@ class TyperStage:
     def typer(self, weights: Array) -> Typer:
         return Typer(self.layout, weights, self.columns.tree, self.columns.possible)
 
-    def scorer(self, dev: Features, sentences: Sequence[Sentence]) -> Callable[[Array], float]:
+    def scorer(self, sentences: Sequence[Sentence], dev: Features) -> Callable[[Array], float]:
         """From weights to the share of these sentences' mentions that they type exactly."""
         gold = GoldMentions.of(sentences, dev.starts)
         wanted = self.columns.targets(gold.answers).on[gold.answer]

@@ -1,0 +1,81 @@
+"""Runs the stages of one model's training."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from finener.algorithms import ONLINE
+from finener.arrays import Array, Features
+from finener.config import Config
+from finener.corpus.documents import Sentence
+from finener.crf.chain import Chain
+from finener.crf.typer import Typer
+from finener.inventory import Inventory
+from finener.labels import Labels, Meaning
+from finener.training.calibration import temperature
+from finener.training.chain_stage import ChainStage
+from finener.training.online import learn_online
+from finener.training.progress import Listener, Outcome, Task, optimise
+from finener.training.runs import Run
+from finener.training.sharded import ShardedCorpus
+from finener.training.shards import Answers
+from finener.training.typer_stage import TyperStage, typer_settings
+from finener.training.warm_start import WarmStart
+from finener.type_columns import TypeColumns
+
+
+@dataclass
+class Fitting:
+    """Each stage gives its part pruned and calibrated, and notes in `facts` how it went."""
+
+    corpus: ShardedCorpus
+    sentences: Sequence[Array]  # Those to learn from, on each shard.
+    config: Config
+    listener: Listener | None
+    run: Run | None
+    dev: tuple[Sequence[Sentence], Features] | None = None
+    warm: WarmStart | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def chain(self, meaning: Meaning) -> tuple[Labels, Chain]:
+        config = self.config
+        stage = ChainStage(self.corpus, self.sentences, config, meaning)
+        initial = self.warm.chain(stage) if self.warm else None
+        score = stage.scorer(*self.dev) if self.dev else None
+        if config.algorithm in ONLINE:
+            outcome = learn_online(stage, config, initial, self.listener, score, self.run)
+        else:
+            outcome = self._optimise("chain", stage, config, initial, score)
+        self.facts |= _facts(outcome)
+        chain = stage.chain(outcome.weights).pruned(config.prune)
+        return stage.labels, replace(chain, weights=chain.weights / np.float32(temperature(config)))
+
+    def typer(self, inventory: Inventory, answers: Answers) -> Typer:
+        config = typer_settings(self.config, inventory.several)
+        stage = TyperStage(self.corpus, self.sentences, config, TypeColumns(inventory), answers)
+        initial = self.warm.typer(stage) if self.warm else None
+        score = stage.scorer(*self.dev) if self.dev else None
+        outcome = self._optimise("tree", stage, config, initial, score)
+        self.facts["tree"] = _facts(outcome)
+        typer = stage.typer(outcome.weights).pruned(config.prune)
+        return replace(typer, weights=typer.weights / np.float32(temperature(config)))
+
+    def _optimise(
+        self,
+        name: str,
+        stage: ChainStage | TyperStage,
+        config: Config,
+        initial: Array | None,
+        dev_score: Callable[[Array], float] | None,
+    ) -> Outcome:
+        engine, loss = self.corpus.engine, stage.spread()
+        task = Task(loss.objective, stage.energy, initial, engine.cores)
+        outcome = optimise(task, config, self.listener, dev_score, run=self.run, stage=name)
+        engine.release(loss.losses)
+        return outcome
+
+
+def _facts(outcome: Outcome) -> dict[str, Any]:
+    return outcome._asdict() | {"weights": len(outcome.weights)}
