@@ -20,7 +20,7 @@ CORPUS = [
     Sentence(["Remo", "Bay", "in"], [Span(0, 1, "city"), Span(1, 2, "bay")]),
 ]
 CONFIGS = [
-    Config(scheme=scheme, constrained=constrained, features=["bias", "word"], c2=0.5)
+    Config(scheme=scheme, constrained=constrained, features=["bias", "word"], c2=0.5, margin=1)
     for scheme in ("bioes", "bio")
     for constrained in (True, False)
 ]

@@ -11,10 +11,8 @@ from finener.kernels import chain
 from finener.kernels.chain import Terms
 from finener.kernels.simd import LANES, TILE
 
-# By bytes a float: the relative error allowed in Z, and the least forward message, which is far
-# above the slow denormals.
-TOLERANCE = {4: 1e-4, 8: 1e-10}
-FLOOR = {4: 1e-20, 8: 1e-150}
+TOLERANCE = {4: 1e-4, 8: 1e-10}  # The relative error allowed in Z, by bytes a float.
+FLOOR = {4: chain.FLOOR, 8: chain.FLOOR_OF_FLOAT64}
 
 
 class Workspace:

@@ -31,6 +31,9 @@ from finener.kernels.simd import (
     sum_rows,
 )
 
+# The least forward message: far above the denormals, which are slow.
+FLOOR, FLOOR_OF_FLOAT64 = 1e-20, 1e-150
+
 
 class Terms(NamedTuple):
     """A transition matrix, as the terms that add up to each vector of a row times it.

@@ -14,7 +14,7 @@ import numpy as np
 
 from finener.arrays import Array
 from finener.kernels import chain, linear
-from finener.kernels.chain import Terms, add_rows, forward_backward, viterbi
+from finener.kernels.chain import FLOOR, Terms, add_rows, forward_backward, viterbi
 from finener.kernels.compiler import Function, helper, kernel
 from finener.kernels.linear import Packed, copy_cells, score
 from finener.kernels.simd import LANES, exp, full, keep_above, load, max_lanes, maximum, store
@@ -100,7 +100,7 @@ def _sum_over_paths(
     copy_cells(factors.reshape(-1), paths.source, paths.backward.factors.reshape(-1), paths.target)
     keep_alpha: Any = np.bool_(False)  # numba would compile the kernel again for a literal.
     log_z, error = forward_backward(
-        work.scores, work.steps, work.batch, paths.edges, paths.forward, paths.backward,
+        work.scores, work.steps, work.batch, paths.edges, paths.forward, paths.backward, FLOOR,
         keep_alpha, work.alpha, work.scale, work.message, work.ahead, work.marginals, work.expected,
     )  # fmt: skip
     for c in range(0, moves.size, LANES):

@@ -3,7 +3,7 @@
 from finener.algorithms import ONLINE
 from finener.config import Config
 
-PER_MARGIN = 0.45  # Chosen on dev sets.
+PER_MARGIN = 0.4  # Chosen on dev sets.
 
 
 def temperature(config: Config) -> float:
