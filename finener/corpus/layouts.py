@@ -74,17 +74,18 @@ def detect_layout(
     may_quote = separator == "\t" and reading.format != "conll"
     quoted = separator in ",;" or (may_quote and _is_quoted(kept))
     table = _table(start, separator, quoted)
-    header = _header(table)
-    body = [row for row in table if not header or row.line > header.line]
-    sample = _sample(body, header, piece.path, padded=bool(header) or quoted)
-    if separator == "\t" and not header and (names := _conllu_names(start, sample, reading)):
+    sample = _sample(table, None, piece.path, padded=quoted)
+    if separator == "\t" and (names := _conllu_names(start, sample, reading)):
         return _conllu_layout(sample._replace(names=names), reading, labelled)
+    if header := _header(table):
+        table = [row for row in table if row.line > header.line]
+        sample = _sample(table, header, piece.path, padded=True)
 
     token, tag = sample.token_and_tag(reading, labelled)
     style = reading.tag_style or (PREFIXED if tag is None else style_of(sample.columns[tag]))
     documents = sample.named(DOCUMENT_NAME)
     ids = sample.named(SENTENCE_NAME)
-    if not ids and all(after.line == row.line + 1 for row, after in pairwise(body)):
+    if not ids and all(after.line == row.line + 1 for row, after in pairwise(table)):
         ids = sample.id_columns(before=len(sample.columns) if header else token)
     ids = [n for n in {*ids, *documents} if n not in (token, tag)]
     common = separator, len(sample.columns), token, tag, style

@@ -13,6 +13,7 @@ from finener.files import MAX_RECORD, Piece
 
 # A spreadsheet would run these as formulas. An apostrophe in front keeps them text.
 _FORMULA = re.compile(r"'*[-+=@].")
+_BREAKS = re.compile(r"[\t\r\n]+")  # No cell that finener writes holds these.
 UNCLOSED = "a quote is never closed. Double the quotes inside a quoted cell."
 
 
@@ -52,6 +53,8 @@ def tidy_cells(cells: list[str]) -> list[str]:
     cells = [cell.strip(" \t\ufeff") for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
+    if "'" not in "".join(cells):
+        return cells
     return [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
 
 
@@ -105,9 +108,11 @@ class SheetLayout(ConllLayout):
         if len(row.cells) > self.width:
             raise self.ragged(path, row.line, len(row.cells))
         cells = row.cells + [""] * (self.width - len(row.cells))
-        if "\n" in cells[self.token] or "\r" in cells[self.token]:
-            raise InputError(f'{path}:{row.line}: a token spans lines. Write a lone " as """".')
-        return row._replace(cells=[re.sub(r"[\t\r\n]+", " ", cell) for cell in cells])
+        if _BREAKS.search("".join(cells)):
+            if "\n" in cells[self.token] or "\r" in cells[self.token]:
+                raise InputError(f'{path}:{row.line}: a token spans lines. Write a lone " as """".')
+            cells = [_BREAKS.sub(" ", cell) for cell in cells]
+        return Row(row.line, cells)
 
     def _block(self, heading: list[str], held: list[Row], new_document: bool) -> Block:
         columns = list(map(list, zip(*(row.cells for row in held), strict=True)))
