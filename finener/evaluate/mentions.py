@@ -1,6 +1,7 @@
 """A compact record of the entities that a model was trained on."""
 
 import hashlib
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -17,7 +18,7 @@ WasSeen: TypeAlias = Callable[[int, str], bool]
 
 def mention_hash(text: str) -> int:
     """64 bits. Spaces do not count, so neither does the way it was tokenised."""
-    squeezed = "".join(text.split()).encode(errors="surrogatepass")
+    squeezed = unicodedata.normalize("NFC", "".join(text.split())).encode(errors="surrogatepass")
     return int.from_bytes(hashlib.blake2b(squeezed, digest_size=8).digest(), "little")
 
 

@@ -48,7 +48,7 @@ class Online:
             )
         self._config = config
         examples = list(stage.corpus.collect(_examples, stage.selections))
-        features, gold, self._sentences = _joined(examples, stage.corpus.attribute_ids)
+        features, gold, self._sentences = _joined(examples, list(stage.corpus.attribute_ids))
         # pa and arow have a margin of their own, on another scale.
         costs = stage.costs * ("margin" not in unused_settings(config.algorithm))
         self._chain = OnlineChain(features, gold, stage.layout, stage.transitions, costs)

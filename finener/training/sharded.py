@@ -1,6 +1,6 @@
 """The driver's view of a corpus whose features live on the shards."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise, repeat
 from typing import Any, NamedTuple
@@ -31,13 +31,19 @@ class ShardedCorpus:
     def __init__(self, parts: Iterable[Sequence[Sentence]], recipe: Recipe, engine: Engine) -> None:
         self.engine = engine
         self.shards = engine.place(partial(shards.extract, recipe), parts)
-        self.attribute_ids: list[Array] = []  # For each shard, the common id of each of its own.
-        index, lengths, surveys = None, [], []
-        for attributes, own, survey in self.collect(shards.describe, repeat(None)):
-            index = index or AttributeIndex(attributes.keys.shape[1])
-            self.attribute_ids.append(index.merge(attributes))
-            lengths.append(own)
-            surveys.append(survey)
+        index: AttributeIndex | None = None
+        lengths, surveys = [], []
+
+        def merged() -> Iterator[Array]:
+            nonlocal index
+            for attributes, own, survey in self.collect(shards.describe, repeat(None)):
+                index = index or AttributeIndex(attributes.keys.shape[1])
+                lengths.append(own)
+                surveys.append(survey)
+                yield index.merge(attributes)
+
+        # For each shard, the common id of each of its own attributes.
+        self.attribute_ids = engine.stash(merged())
         if not index:
             raise InputError("the corpus has no sentences.")
         self.recipe = recipe.informed(surveys)

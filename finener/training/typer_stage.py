@@ -60,7 +60,7 @@ class TyperStage:
         self._plans = [
             Plan(own, rows, targets, columns.tree, columns.possible, config) for own in sentences
         ]
-        self._ids = list(map(with_roles, corpus.attribute_ids))
+        self._ids = corpus.engine.stash(map(with_roles, corpus.attribute_ids))
         shape = len(corpus.attributes.keys) * len(ROLES), columns.tree.n_scores
         # Each mention is counted once for each column that is on.
         scale = targets.on.sum(axis=1).mean() * max(1, shape[1] / 50)
