@@ -43,6 +43,7 @@ def tune(
         return f"{values}  {shares}  F1 {percent(trial.f1)}"
 
     check_outputs([output], [*corpora, *(dev or []), *settings.files])
+    settings = settings.for_format(reading.format)
     reading = reading._replace(lang=settings.config.lang)
     corpus, held_out = (read_corpus(*paths, reading=reading) for paths in (corpora, dev or []))
     result = tuning.tune(

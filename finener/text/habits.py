@@ -5,6 +5,7 @@ cut there. One that nearly always stands alone was.
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -45,22 +46,24 @@ def count_habits(sentences: Iterable[Sequence[str]]) -> Counter[Any]:
     """The evidence in some sentences. The counts of several parts of a corpus add up."""
     tokens = list(chain.from_iterable(chain(words, " ") for words in sentences))
     counts, marks = Counter[Any](), set()
-    for word, times in Counter(tokens).items():
+    for written, times in Counter(tokens).items():
+        word = unicodedata.normalize("NFC", written)  # A combining accent is no mark.
         if UNSPACED.fullmatch(word):
-            counts["word", word] = times
+            counts["word", word] += times
         elif len(word) == 1 and not word.isalnum() and word != " ":
             marks.add(word)
         elif not word.isalnum() and not _ADDRESS.search(word):
             for found in _MARK.finditer(word):
                 counts["joined", _setting(word, found.start())] += times
             if 1 < len(word) <= LONGEST_WHOLE and not _OPEN_CLASS.match(word):
-                counts["whole", word] = times
+                counts["whole", word] += times
     alone = Counter(
         (tokens[at - 1], word, tokens[at + 1][:1])
         for at, word in enumerate(tokens)
         if word in marks
     )
     for (before, mark, after), times in alone.items():
+        before = unicodedata.normalize("NFC", before)
         left, right = tuple(_setting(before[-3:] + mark + after, len(before[-3:]))[::2])
         for setting in {left + mark + right, left + mark + " ", " " + mark + right}:
             counts["alone", setting] += times
