@@ -23,8 +23,8 @@ def read_names(source: str) -> list[str]:
         text = read_text(file)
     except InputError as error:  # --encoding is the corpus's alone.
         raise InputError(re.sub(", or name its encoding.*", ".", str(error))) from None
-    names = _cells(text, file, column) if column else LINE_END.split(text)
-    names = list(filter(None, map(str.strip, names)))
+    names = _cells(text, file, column) if column and text.strip() else LINE_END.split(text)
+    names = list(filter(None, (" ".join(name.split()) for name in names)))
     if not names:
         raise InputError(f"{source}: the gazetteer is empty. Write a name on each line.")
     if not column and (cells := _header(names[0], file)):
