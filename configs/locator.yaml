@@ -1,7 +1,23 @@
 # A tagger for German traffic reports and tweets, after Schwarzenberg, Hennig and Hemsen. It suits
 # corpora of their six types: location, city, street, stop, route and distance.
-# Add lists of names with --gazetteer. The features are the default ones.
+# Add lists of names with --gazetteer.
 lang: de
+delta: 0.02
+
+features: [
+  bias, word, norm, shape, brief, ngram3, ngram4,
+  prefix1, prefix2, prefix3, prefix4, prefix5, prefix6,
+  suffix1, suffix2, suffix3, suffix4, suffix5, suffix6,
+  "norm[-2]", "norm[-1]", "norm[1]", "norm[2]", "suffix3[-1]", "suffix3[1]",
+  "brief[-2]", "brief[-1]", "brief[1]", "brief[2]", "shape[-1]", "shape[1]",
+  "norm[-2] norm[-1]", "norm[-1] norm[0]", "norm[0] norm[1]", "norm[1] norm[2]",
+  "brief[-1] brief[0] brief[1]", "norm[-1] brief[0]", "brief[0] norm[1]",
+  # A town's name is a stop in a report on trains, so distant words count.
+  "norm[-4..-1]", "norm[1..4]", "norm[-15..-5]", "norm[5..15]",
+  pattern, "pattern[-1]", "pattern[1]",
+  gazetteer, gazetteer brief, "gazetteer[-2]", "gazetteer[-1]", "gazetteer[1]", "gazetteer[2]",
+  vector, cluster512, "cluster128[-1]", "cluster128[1]",
+]
 
 abbreviations:
   -str.: straße

@@ -10,7 +10,8 @@ DEFAULT_FEATURES = (
     "norm[-1] brief[0]", "brief[0] norm[1]",
     # These have no effect unless the settings give their source.
     "gazetteer", "gazetteer[-1]", "gazetteer[1]", "pattern", "pattern[-1]", "pattern[1]",
-    "vector", "cluster512", "cluster512[-1]", "cluster512[1]",
-    "cluster128[-1]", "cluster128[1]", "cluster32[-2]", "cluster32[2]",
+    "vector", "cluster32", "cluster128", "cluster512", "cluster512[-1]", "cluster512[1]",
+    "cluster128[-1]", "cluster128[1]", "cluster128[-4..-1]", "cluster128[1..4]",
+    "cluster32[-2]", "cluster32[2]", "cluster32[-1] cluster32[0]", "cluster32[0] cluster32[1]",
 )  # fmt: skip
 DEFAULT_STEPS = ("unicode", "urls", "hashtags", "case", "umlauts", "stretched", "digits")
