@@ -4,10 +4,10 @@ import gzip
 import unicodedata
 
 import pytest
-from support import error_line, json_lines
+from support import TRAIN, error_line, json_lines
 from test_conll import CLEAN, contents
 
-from finener import FinenerError, Span, read_corpus
+from finener import Config, FinenerError, Recognizer, Span, read_corpus
 from finener.corpus.documents import sentences_of
 from finener.corpus.reading import stream_documents
 
@@ -127,6 +127,14 @@ def test_a_named_feature_column_is_never_taken_for_the_tags(cli, write, tmp_path
     tagged = cli("tag", "-m", model, write("d B-X\ne O\n", "new.conll")).stdout
     assert tagged == "d\tB-X\tO\ne\tO\tB-X\n\n"
     assert "other" in error_line(cli("tag", "-m", model, write("d\n", "new.conll"), status=1))
+
+
+def test_windows_and_decomposed_files_give_the_same_model(write, tmp_path):
+    clean = TRAIN.read_text(encoding="utf-8")[:3000].rpartition("\n\n")[0]
+    messy = "\ufeff" + unicodedata.normalize("NFD", clean).replace("\n", "\r\n")
+    for name, text in (("clean", clean), ("messy", messy)):
+        Recognizer.train(write(text), Config(max_iterations=3)).save(tmp_path / name)
+    assert (tmp_path / "clean").read_bytes() == (tmp_path / "messy").read_bytes()
 
 
 def test_documents_are_read_only_as_they_are_asked_for(write):
