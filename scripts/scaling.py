@@ -203,6 +203,7 @@ def plot(found: dict[str, list[Point]], path: Path) -> None:
             axes.plot(*zip(*points, strict=True), marker="o", label=line, **style)
         axes.set_xscale("log", base=2 if across == "workers" else 10)
         axes.xaxis.set_major_formatter(EngFormatter())
+        axes.xaxis.set_minor_formatter(EngFormatter() if across == "tokens" else "")
         axes.set(title=f"Against {title}", xlabel=across, ylabel="seconds an iteration", ylim=0)
         axes.legend()
     figure.savefig(path, dpi=100)

@@ -134,7 +134,7 @@ def test_a_checkpoint_from_something_else_is_refused(cli, write, tmp_path):
     changed = write(TEST.read_bytes().replace(b"Stau", b"Stap", 1))
     assert "another corpus" in refusal(*train, changed)
     assert "another dev corpus" in refusal(*train, TEST, "--dev", TEST)
-    assert "another value of c2" in refusal(*train, TEST, "-p", "c2=1")
+    assert "another value of c2" in refusal(*train, TEST, "-p", "c2=7")
     assert "other data" in refusal("cv", TEST, *options)
     assert "Name a folder" in refusal(*train, TEST, "--checkpoint", changed)
     stage = tmp_path / "saved" / "stages" / "chain-1.npz"
