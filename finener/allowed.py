@@ -7,7 +7,7 @@ and `location?` is that type or any below it. In the plain scheme, OR alone is a
 from collections.abc import Sequence
 
 from finener.corpus.documents import Sentence, Span
-from finener.corpus.schemes import OUTSIDE, split_tag, tags_from_spans
+from finener.corpus.schemes import OUTSIDE, spans_from_tags, split_tag, tags_from_spans
 from finener.errors import InputError
 
 ANY = "?"
@@ -34,11 +34,23 @@ def pinned_tags(sentence: Sentence, scheme: str, *, complete: bool = False) -> l
     """A sentence's tags or else its spans, with the other tokens free, or O if `complete`."""
     if scheme == "plain":
         return _plain_tags(sentence, complete=False)
-    if sentence.tags:
+    if sentence.unsure:
         return _in_scheme(_written(sentence), scheme, sentence)
+    complete |= bool(sentence.tags)
     tags = tags_from_spans(_one_type_each(sentence), len(sentence.words), "bioes")
     options = [_FREE if tag == OUTSIDE and not complete else _options([tag]) for tag in tags]
     return _in_scheme(options, scheme, sentence)
+
+
+def known_mentions(sentence: Sentence) -> Sequence[Span]:
+    """Its spans, and those whose tokens are unsure of the type alone, with OR between types."""
+    if not sentence.unsure or sentence.plain:
+        return sentence.spans
+    tags = []
+    for options in _written(sentence):
+        (prefix, *others), types = {p for p, _ in options}, sorted({t for _, t in options})
+        tags.append(OUTSIDE if others or prefix == OUTSIDE else f"{prefix}-{OR.join(types)}")
+    return spans_from_tags(tags)
 
 
 def _one_type_each(sentence: Sentence) -> list[Span]:

@@ -89,7 +89,7 @@ def _types(decoder: Decoder, first: Array, end: Array, n: int) -> Iterator[list[
     """Each span's n likeliest types."""
     columns, types = decoder.model.columns, decoder.model.types
     scores = decoder.typer_scores(first, end, decoder.type_probabilities(first, end))
-    exactly = columns.tree.marginals(scores)[1][:, columns.tree.stop_column[columns.numbers(types)]]
+    exactly = columns.tree.marginals(scores)[1][:, columns.stops]
     for row in exactly.tolist():
         yield heapq.nlargest(n, (pair for pair in zip(row, types, strict=True) if pair[0] > 0))
 

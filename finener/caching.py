@@ -1,7 +1,9 @@
 """A bounded cache for functions that are much cheaper on many keys at once."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from itertools import compress, count, islice, repeat
+from operator import is_
+from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
 
@@ -17,10 +19,13 @@ class BatchCache(Generic[Value]):
         self, keys: Sequence[str], compute: Callable[[list[str]], Iterable[Value]]
     ) -> list[Value]:
         known = self._known
-        if missing := list(set(keys).difference(known)):
+        values: list[Any] = list(map(known.get, keys))
+        if gaps := list(compress(count(), map(is_, values, repeat(None)))):
+            missing = list(dict.fromkeys(map(keys.__getitem__, gaps)))
             known.update(zip(missing, compute(missing), strict=True))
-        values = list(map(known.__getitem__, keys))
+            for at in gaps:
+                values[at] = known[keys[at]]
         if len(known) > self._limit:
             # Frequent keys turn up early, so the older half is the one worth keeping.
-            self._known = dict(list(known.items())[: self._limit // 2])
+            self._known = dict(islice(known.copy().items(), self._limit // 2))
         return values

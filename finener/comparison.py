@@ -1,13 +1,15 @@
 """Gold entities beside predicted ones, over the same tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from finener.allowed import ANY
 from finener.corpus.alignment import Cuts
-from finener.corpus.documents import Entity, Excerpt, Sentence
+from finener.corpus.documents import Entity, Excerpt, Sentence, Span
 from finener.evaluate.levels import score_types
 from finener.inventory import Inventory
+from finener.labels import Meaning, literal
 from finener.prediction import Prediction, as_spans
 
 
@@ -40,8 +42,30 @@ def over_shared_tokens(
 
 def without_types(sentence: Sentence) -> Sentence:
     """Its mentions, for a model to type."""
-    spans = [span._replace(label="?") for span in sentence.spans]
+    spans = [span._replace(label=ANY) for span in sentence.spans]
     return replace(sentence, spans=spans, tags=(), unsure={})
+
+
+def settled(gold: Iterable[Span], found: Iterable[Prediction], meaning: Meaning) -> list[Span]:
+    """The gold spans in the model's types. A coarse one takes the predicted type if that fits."""
+    predicted, spans = {one[:2]: one.label for one in found}, []
+    for span in gold:
+        meant, label = meaning(span.label), predicted.get(span[:2])
+        if not label or (label not in meant and span.label != ANY):
+            label = (
+                meant[0] if len(meant) == 1 and meant[0] else span.label.removesuffix(ANY) or ANY
+            )
+        spans.append(span._replace(label=label))
+    return spans
+
+
+def with_coarse_settled(
+    sentence: Sentence, found: Iterable[Prediction], inventory: Inventory | None
+) -> Sentence:
+    if sentence.plain or not any(span.label.endswith(ANY) for span in sentence.spans):
+        return sentence
+    meaning = inventory.meant_by if inventory else literal
+    return replace(sentence, spans=settled(sentence.spans, found, meaning))
 
 
 def score_model(

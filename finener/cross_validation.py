@@ -1,14 +1,16 @@
 """k-fold cross-validation."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from finener.comparison import score_model
+from finener.arrays import Array
+from finener.comparison import raw_text, score_model
 from finener.config import Config
-from finener.corpus.documents import Document, sentences_of
+from finener.corpus.alignment import longest
+from finener.corpus.documents import Document, Sentence, sentences_of
 from finener.corpus.schemes import tags_from_spans
 from finener.evaluate.analysis import Analysis
 from finener.evaluate.folds import assign_folds, split_units
@@ -17,8 +19,10 @@ from finener.evaluate.passages import passages_of
 from finener.evaluate.scores import MEASURES, mean, spread
 from finener.files import PathLike
 from finener.inventory import Inventory
+from finener.model import Model
 from finener.prediction import Prediction, as_spans
 from finener.recognizer import Corpus, Recognizer, as_documents
+from finener.text.habits import Habits, count_habits
 from finener.training.launch import open_trainer
 from finener.training.progress import Listener
 from finener.training.runs import Run
@@ -57,16 +61,33 @@ class CrossValidation:
         predicted = iter(self.predicted)
         for document, fold in zip(self.documents, self.folds, strict=True):
             first = document.sentences[0]
-            sentences = [
-                {
-                    "tokens": sentence.words,
-                    "gold": tags_from_spans(sentence.spans, len(sentence.words)),
-                    "predicted": tags_from_spans(as_spans(found), len(sentence.words)),
-                    "confidence": [prediction.confidence for prediction in found],
-                }
-                for sentence, found in zip(document.sentences, predicted, strict=False)
-            ]
+            pairs = zip(document.sentences, predicted, strict=False)
+            sentences = [self._saved(sentence, found) for sentence, found in pairs]
             yield {"source": f"{first.path}:{first.line}", "fold": fold, "sentences": sentences}
+
+    def _saved(self, sentence: Sentence, found: list[Prediction]) -> dict[str, Any]:
+        gold, length = list(sentence.spans), len(sentence.words)
+        saved: dict[str, Any] = {
+            "tokens": sentence.words,
+            "gold": tags_from_spans(longest(gold), length),
+            "predicted": tags_from_spans([one.span for one in found], length),
+            "confidence": [one.confidence for one in found],
+        }
+        several = self.inventory if self.inventory and self.inventory.several else None
+        if several or len({span[:2] for span in longest(gold)}) < len(gold):  # More than tags hold.
+            saved["gold_spans"] = list(dict.fromkeys(several.closed(gold))) if several else gold
+            saved["predicted_spans"] = [
+                (*s, one.confidence) for one in found for s in as_spans([one])
+            ]
+        return saved
+
+
+def held_out_recognizer(model: Model, sentences: Sequence[Sentence], chosen: Array) -> Recognizer:
+    """One that cuts text as the chosen sentences do. Raw text is cut with its entities in view."""
+    if any(map(raw_text, sentences)):
+        counts = count_habits(sentences[number].words for number in np.flatnonzero(chosen).tolist())
+        model = replace(model, recipe=replace(model.recipe, habits=Habits.from_counts(counts)))
+    return Recognizer(model)
 
 
 def cross_validate(
@@ -97,9 +118,11 @@ def cross_validate(
     with open_trainer(sentences, config, workers, cluster, checkpoint, dev_sentences) as trainer:
         result.inventory = trainer.inventory
         for fold in range(1, k + 1):
-            recognizer = Recognizer(trainer.fit(fold_of != fold, dev_sentences, on_iteration, run))
+            model = trainer.fit(fold_of != fold, dev_sentences, on_iteration, run)
+            recognizer = held_out_recognizer(model, sentences, fold_of != fold)
+            own = options if model.types else {}  # With no type, it finds nothing anyway.
             held_out = np.flatnonzero(fold_of == fold).tolist()
-            test, predicted = recognizer.compare([sentences[n] for n in held_out], **options)
+            test, predicted = recognizer.compare([sentences[n] for n in held_out], **own)
             for number, gold, spans in zip(held_out, test, predicted, strict=True):
                 scored[number], result.predicted[number] = gold, spans
             scores = score_model(result.inventory, test, predicted)

@@ -104,6 +104,7 @@ def _type_contest(decoder: Decoder, number: int, entity: Prediction) -> Contest 
     rivals = [
         (on, answer) for answer in answers if answer and ((on := columns.of(answer)) != ours).any()
     ]
+    rivals = [rival for rival in rivals if np.isfinite(scores[rival[0]]).all()]
     if not rivals:
         return None
     theirs, answer = max(rivals, key=lambda rival: scores[rival[0]].sum())
@@ -113,7 +114,8 @@ def _type_contest(decoder: Decoder, number: int, entity: Prediction) -> Contest 
     )
     shares = _shares(mention, 0, model.typer.layout, model.typer.weights, side)
     reasons = [Reason(share, mention_feature_name(model, a)) for a, share in shares]
-    evidence = (scores - model.typer.scores(mention)[0])[side != 0] @ side[side != 0]
+    differ = side != 0
+    evidence = (scores[differ] - model.typer.scores(mention)[0, differ]) @ side[differ]
     reasons.append(Reason(float(evidence), "the chain's top-level type"))
     return _contest([Span(entity.start, entity.end, label) for label in answer], reasons)
 

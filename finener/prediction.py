@@ -17,6 +17,7 @@ from finener.errors import ConfigError, InputError, suggest
 from finener.model import Model
 
 LEAST_EVIDENCE = 1e-12  # The chain can tell strongly against a type, but not rule it out.
+CERTAIN = 50.0  # A score that turns a node on.
 
 
 class Prediction(NamedTuple):
@@ -79,6 +80,8 @@ class Decoder:
     ) -> None:
         if decoding.back_off and not model.inventory:
             raise ConfigError("backing off needs a model that was trained with a taxonomy.")
+        if decoding.given == "mentions" and not model.labels.spelt:
+            raise ConfigError("this model gives each token a plain label, so it has no mentions.")
         self.model, self.sentences, self.features = model, sentences, features
         self.decoding = decoding
         self.lattice = Lattice(model.chain, features, self._costs())
@@ -105,11 +108,15 @@ class Decoder:
         assert model.typer
         scores = model.typer.scores(pool(self.features, first, end, model.names_word))
         if not columns.inventory.several:
-            evidence = np.log(by_type.clip(LEAST_EVIDENCE))
-            scores[:, columns.numbers(model.labels.types)] += model.config.tree_trust * evidence
+            # By where it stops, as a type under two top-level ones has only one in the chain.
+            tops = [model.labels.types.index(model.meaning(label)[0]) for label in model.types]
+            evidence = np.log(by_type.clip(LEAST_EVIDENCE))[:, tops]
+            scores[:, columns.stops] += model.config.tree_trust * evidence
         spans = zip(first.tolist(), end.tolist(), strict=True) if self._pins else ()
         for row, (start, stop) in enumerate(spans):
-            scores[row, ~columns.of(self._pinned_types(start, stop))] = -np.inf
+            several = self._pinned_sets.get((start, stop))
+            allowed = columns.of(several or self._pinned_types(start, stop))
+            scores[row] = np.where(allowed, CERTAIN if several else scores[row], -np.inf)
         return scores
 
     def _flat(self, first: Array, end: Array, kind: Array) -> list[Iterable[Any]]:
@@ -155,10 +162,20 @@ class Decoder:
             for tags in pinned_tags(sentence, scheme, complete=given == "mentions")
         ]
 
+    @cached_property
+    def _pinned_sets(self) -> dict[tuple[int, int], list[str]]:
+        """With several types a mention: all that are pinned on each span."""
+        sets: dict[tuple[int, int], list[str]] = {}
+        for at, sentence in zip(self.features.starts.tolist(), self.sentences, strict=False):
+            for start, end, label in sentence.spans if self.model.columns.inventory.several else ():
+                if not label.endswith(ANY):
+                    sets.setdefault((at + start, at + end), []).append(label)
+        return sets
+
     def _pinned_types(self, start: int, end: int) -> set[str]:
         inventory = self.model.columns.inventory
         allowed = set(inventory.types)
-        for tags in self._pins[start:end] if not inventory.several else ():
+        for tags in self._pins[start:end]:
             labels = list(filter(None, self._types_in(tags))) or [ANY]
             allowed &= {meant for label in labels for meant in inventory.meant_by(label)}
         return allowed

@@ -18,6 +18,7 @@ from finener.comparison import (
     raw_text,
     score_model,
     with_all_spans,
+    with_coarse_settled,
     without_types,
 )
 from finener.config import Config
@@ -102,6 +103,8 @@ class Recognizer:
 
     def with_pins(self, lists: Mapping[str, PathLike]) -> Self:
         """A recognizer that always gives the names in each type's file that type."""
+        if lists and self.model.labels.plain:
+            raise FinenerError("lists pin entities, and this model gives each token a plain label.")
         for label in lists:
             self.model.check_type(label)
         sources = {label: os.fspath(source) for label, source in lists.items()}
@@ -207,20 +210,19 @@ class Recognizer:
             raise FinenerError(
                 "pins would give the answers away. To score types alone, use mentions."
             )
-        if options.get("given") == "mentions":
-            predicted = self.predict(map(without_types, sentences), **options)
-            return list(sentences), predicted
-        texts = list(map(raw_text, sentences))
+        typing = options.get("given") == "mentions"
+        texts = [None if typing else raw_text(sentence) for sentence in sentences]
         in_texts = iter(self.tag_texts(filter(None, texts), **options) if any(texts) else [])
         cut = [sentence for sentence, text in zip(sentences, texts, strict=True) if not text]
-        in_tokens = iter(self.predict(cut, **options))
+        in_tokens = iter(self.predict(map(without_types, cut) if typing else cut, **options))
         pairs = [
             over_shared_tokens(sentence, next(in_texts))
             if text
             else (with_all_spans(sentence), next(in_tokens))
             for sentence, text in zip(sentences, texts, strict=True)
         ]
-        return [gold for gold, _ in pairs], [found for _, found in pairs]
+        gold = [with_coarse_settled(*pair, self.model.inventory) for pair in pairs]
+        return gold, [found for _, found in pairs]
 
     def score(
         self, gold: Sequence[Sentence], predicted: Sequence[Sequence[Prediction]]

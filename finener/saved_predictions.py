@@ -10,7 +10,7 @@ from operator import index
 from typing import Any
 
 from finener.comparison import score_model
-from finener.corpus.documents import Document, Sentence, sentences_of
+from finener.corpus.documents import Document, Sentence, Span, sentences_of
 from finener.corpus.json_objects import object_texts, parse_object
 from finener.corpus.layouts import detect_layout
 from finener.corpus.options import AS_FOUND, Reading
@@ -39,7 +39,8 @@ def _from_columns(piece: Piece, reading: Reading) -> Analysis:
     added = _added_columns(piece, reading)
     # The gold tags are found among the other columns, as in any corpus.
     reading = reading._replace(feature_columns=added)
-    layout = detect_layout(piece, reading, labelled=True)
+    has_room = bool(added) and added[0] > 2  # For the tokens and the gold tags before them.
+    layout = detect_layout(piece, reading, labelled=True) if has_room else None
     if not layout or layout.tag is None or layout.tag + 1 in added:
         raise InputError(f"{piece.path}: no columns of gold and predicted tags. {NEEDS_MODEL}")
     documents = list(column_documents([piece], reading))
@@ -127,4 +128,17 @@ def _saved_sentences(fields: dict[str, Any]) -> Iterator[tuple[Sentence, list[Pr
             0 <= (p or 0) <= 1 for p in rates
         ):
             raise ValueError
-        yield sentence, [one._replace(confidence=p) for one, p in zip(found, rates, strict=True)]
+        found = [one._replace(confidence=p) for one, p in zip(found, rates, strict=True)]
+        if "gold_spans" in saved:
+            sentence.spans = [_saved_span(row, len(words)) for row in saved["gold_spans"]]
+            rows = saved["predicted_spans"]
+            found = [
+                Prediction(*_saved_span(row, len(words)), min(max(row[3], 0), 1)) for row in rows
+            ]
+        yield sentence, found
+
+
+def _saved_span(row: Sequence[Any], length: int) -> Span:
+    if not 0 <= index(row[0]) < index(row[1]) <= length:
+        raise ValueError
+    return Span(row[0], row[1], str(row[2]))

@@ -9,6 +9,7 @@ import yaml
 
 from finener.config import Config
 from finener.corpus.documents import Sentence, sentences_of
+from finener.cross_validation import held_out_recognizer
 from finener.errors import InputError
 from finener.evaluate.folds import assign_folds, split_units
 from finener.recognizer import Corpus, Recognizer, as_documents
@@ -78,7 +79,10 @@ def tune(
         def run(settings: dict[str, float]) -> Trial:
             changed, gold, predicted = trainer.with_config(start.with_settings(settings)), [], []
             for chosen, test in splits:
-                recognizer = Recognizer(changed.fit(chosen))
+                model = changed.fit(chosen)
+                recognizer = (
+                    Recognizer(model) if held_out else held_out_recognizer(model, sentences, chosen)
+                )
                 own_gold, own_predicted = recognizer.compare(test)
                 gold += own_gold
                 predicted += own_predicted

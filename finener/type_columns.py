@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from finener.allowed import ANY
+from finener.allowed import ANY, OR
 from finener.arrays import Array
 from finener.crf.typer import Targets
 from finener.errors import InputError
@@ -25,6 +25,7 @@ class TypeColumns:
         stops = [] if inventory.several else self.nodes.inner.tolist()
         self.names = [*self.nodes.names, *(f"{self.nodes.names[node]} (itself)" for node in stops)]
         self.possible = self.of(inventory.types)
+        self.stops = self.tree.stop_column[[self.nodes.index[label] for label in inventory.types]]
 
     def of(self, labels: Iterable[str]) -> Array:
         """A mask of the columns that are on for any of these types."""
@@ -32,9 +33,6 @@ class TypeColumns:
         for node in (self.nodes.index[label] for label in labels if label in self.nodes.index):
             mask[[*self.nodes.lineage(node), self.tree.stop_column[node]]] = True
         return mask
-
-    def numbers(self, labels: Iterable[str]) -> list[int]:
-        return [self.nodes.index[label] for label in labels]
 
     def choose(self, scores: Array) -> tuple[Array, Array, Array]:
         """For each mention: the nodes of the best answer, P(node is on), and P(that answer)."""
@@ -53,7 +51,9 @@ class TypeColumns:
         on, allowed = np.zeros((2, len(answers), self.tree.n_scores), bool)
         for row, labels in enumerate(answers):
             if self.inventory.several:
-                on[row] = allowed[row] = self.of(label.removesuffix(ANY) for label in labels)
+                sure = (label.removesuffix(ANY) for label in labels if OR not in label)
+                on[row] = self.of(sure)
+                allowed[row] = on[row] | self.of(labels[0].split(OR) if OR in labels[0] else ())
             else:
                 each = [self.of([label]) for label in self.inventory.meant_by(labels[0])]
                 on[row], allowed[row] = np.all(each, axis=0), np.any(each, axis=0)

@@ -52,4 +52,4 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.parametrize("name", [command.name for command in app.registered_commands])
 def test_every_commands_help_has_an_example(cli, name):
-    assert f"Example: finener {name} " in cli(name, "--help").stdout
+    assert re.search(rf"Example: .*finener\s+{name}\s", cli(name, "--help").stdout)

@@ -175,3 +175,10 @@ def test_a_binding_list_pins_its_longest_matches_as_they_are_spelt(cli, model, w
     ).stdout
     assert output.strip() == "[Stau|route] bei [Köln Süd|stop] , essen in [Köln|stop]"
     assert "no label 'r'" in error_line(cli(*command, "--pin", routes, stdin="a", status=1))
+
+
+def test_given_mentions_may_be_in_any_scheme_but_may_not_overlap(cli, model):
+    command = "tag", "-m", model, "--given", "mentions", "--from"
+    assert "Köln\tI-stop\tB-stop\n" in cli(*command, "conll", stdin="bei O\nKöln I-stop\n").stdout
+    line = '{"text": "Köln Süd", "entities": [[0, 4, "city"], [0, 8, "stop"]]}'
+    assert "overlap" in error_line(cli(*command, "jsonl", stdin=line, status=1))

@@ -87,3 +87,12 @@ def test_cv_scores_a_fold_with_no_entity(cli, write):
     assert [fold["recall"] for fold in scores["folds"]].count(None) == 2
     assert "mean ± sd" in cli("cv", corpus, "-k", 3).stdout
     assert "Lower -k" in error_line(cli("cv", corpus, status=1))
+
+
+def test_a_fold_does_not_teach_its_own_way_of_cutting_text(write):
+    plain = {"text": "Stau in Ulm . Stau in Hof .", "label": [[8, 11, "city"], [22, 25, "city"]]}
+    marks = [[at + n, at + n + 3, "city"] for at in range(0, 48, 8) for n in (0, 4)]
+    records = [plain, plain, {"text": "Ulm-Hof " * 6, "label": marks}]
+    documents = read_corpus(write("\n".join(map(json.dumps, records)), "a.jsonl"), lang="de")
+    result = cross_validate(documents, Config(lang="de"), k=3)
+    assert result.by_fold[result.folds[2] - 1]["correct"] == 0

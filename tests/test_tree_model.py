@@ -173,3 +173,39 @@ def test_a_warm_start_carries_weights_over_by_name(separator):
         assert warm["tree"]["loss"] < cold["tree"]["loss"] * 0.75
     again = Recognizer.train(SMALL * 5, config.with_settings({"max_iterations": 1}), init=old)
     assert again.model.training["loss"] == pytest.approx(old.model.training["loss"], rel=1e-3)
+
+
+def test_a_type_under_two_top_level_types_is_still_found(write):
+    taxonomy = write("city\tplace\nstop\tplace\nstop\ttransit\nroute\ttransit\n", "t.tsv")
+    scores = Recognizer.train(TRAIN, Config(taxonomy=str(taxonomy))).evaluate(TEST)
+    assert scores["per_type"]["stop"]["f1"] > 0.5
+
+
+@pytest.mark.parametrize("structure", ["chain", "tree"])
+def test_alternatives_name_types_and_teach_them(write, tmp_path, structure):
+    corpus = write("Köln B-city|B-stop\nx O\n\n" * 20 + "Bonn B-city\n\nWeg B-street\n\nU1 B-a|O\n")
+    config = Config(taxonomy=str(write(TAXONOMY, "t.tsv")), structure=structure)
+    Recognizer.train(corpus, config).save(tmp_path / "m")
+    recognizer = Recognizer.load(tmp_path / "m")
+    assert recognizer.types == ["a", "city", "stop", "street"]
+    (found,) = recognizer.n_best([["Köln", "x"]], 2)
+    assert {one.spans[0].label for one in found} == {"city", "stop"}
+
+
+def test_any_type_below_a_coarse_label_is_scored_as_right(small):
+    gold = [Sentence(WORDS, [Span(1, 3, label)]) for label in ("loc?", "?", "per?")]
+    scores = small.evaluate(gold)
+    assert scores["correct"] == 2 and set(scores["per_type"]) == {"loc-city", "per"}
+
+
+def test_several_types_obey_pins_and_survive_saved_predictions(cli, write, tmp_path):
+    marks = [[0, 3, "a/b"], [0, 3, "c"], [8, 11, "a/d"]]
+    corpus = write(f"{json.dumps({'text': 'Ems und Hof', 'label': marks})}\n" * 6, "a.jsonl")
+    recognizer = Recognizer.train(corpus, Config(separator="/"))
+    pinned = Sentence(["Ems", "und", "Hof"], [Span(2, 3, "c"), Span(2, 3, "a/b")])
+    assert set(recognizer.predict([pinned], given="pins")[0][1].labels) == {"a", "a/b", "c"}
+
+    saved, command = tmp_path / "p.jsonl", ["cv", corpus, "-k", 2, "--separator", "/", "--json"]
+    scores = json.loads(cli(*command, "--predictions", saved).stdout)
+    assert [level["f1"] for level in scores["levels"]] == [1, 1]
+    assert json.loads(cli("eval", saved, "--json").stdout)["per_type"] == scores["per_type"]

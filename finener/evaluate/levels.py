@@ -17,6 +17,8 @@ def score_types(
     """`score`, and what the taxonomy adds. With several types, each implies its ancestors."""
     if not inventory:
         return score(gold, predicted)
+    if inventory.several:
+        gold, predicted = (list(map(inventory.closed, side)) for side in (gold, predicted))
     levels = [
         {"level": level}
         | score(
@@ -24,10 +26,8 @@ def score_types(
         )
         for level in range(1, inventory.n_levels + 1)
     ]
-    if not inventory.several:
-        return score(gold, predicted) | {"levels": levels}
-    gold, predicted = (list(map(inventory.closed, side)) for side in (gold, predicted))
-    return score(gold, predicted) | {"levels": levels} | _set_scores(gold, predicted)
+    of_sets = _set_scores(gold, predicted) if inventory.several else {}
+    return score(gold, predicted) | {"levels": levels} | of_sets
 
 
 def _set_scores(gold: Sentences, predicted: Sentences) -> dict[str, float | None]:

@@ -20,7 +20,7 @@ def named_gazetteers(options: Iterable[str]) -> dict[str, str]:
         if not source or Path(file_and_column(option)[0]).exists():
             name, source = Path(file_and_column(option)[0]).name.partition(".")[0], option
         if name in named:
-            raise ConfigError(f"two gazetteers are named {name!r}. Write each as NAME=FILE.")
+            raise ConfigError(f"two lists are named {name!r}. Join them, or name each: NAME=FILE.")
         named[name] = source
     return named
 

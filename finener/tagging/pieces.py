@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, takewhile
+from itertools import accumulate, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from finener.corpus.annotations import marks_of, read_entities
 from finener.corpus.conll import Block, ConllLayout
 from finener.corpus.crfsuite import Parser
 from finener.corpus.documents import Entity, Excerpt, Sentence
+from finener.corpus.json_corpus import OFFSETS_FIELD
 from finener.corpus.schemes import tags_from_spans
 from finener.errors import InputError
 from finener.files import Piece
@@ -98,6 +99,14 @@ def _with_marks(record: Record, recognizer: Recognizer) -> tuple[Record, list[En
         marks = read_entities(marks_of(record.fields) or [], record.text, labelled=False)
         for mark in marks:
             recognizer.model.check_type(mark.label)
+        inventory = recognizer.model.inventory
+        for before, mark in pairwise(sorted(set(marks))):
+            if mark.start < before.end and not (
+                mark[:2] == before[:2] and inventory and inventory.several
+            ):
+                raise ValueError(
+                    f"the entities {before.text!r} and {mark.text!r} overlap. Keep one."
+                )
     except (ValueError, InputError) as error:
         return Record("", record.source, {}, str(error)), []
     return record, marks
@@ -137,8 +146,17 @@ def _tag_crfsuite(recognizer: Recognizer, piece: Piece, formats: Formats) -> Tag
 
 
 def _tag_as_text(recognizer: Recognizer, sentences: list[Sentence], formats: Formats) -> str:
-    found = [Record(" ".join(s.words), f"{s.path}:{s.line}", {}) for s in sentences]
-    return _tag_sentences(recognizer, found, [[_as_text(s)] for s in sentences], formats)
+    sentences = list(map(_as_text, sentences))
+    found = [
+        Record(
+            raw.text,
+            f"{s.path}:{s.line}",
+            {OFFSETS_FIELD: [list(zip(raw.starts, raw.ends, strict=True))]},
+        )
+        for s in sentences
+        if (raw := s.excerpt)
+    ]
+    return _tag_sentences(recognizer, found, [[sentence] for sentence in sentences], formats)
 
 
 def _conll(recognizer: Recognizer, block: Block, found: list[Prediction], formats: Formats) -> str:

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
+from finener.allowed import ANY
 from finener.arrays import Array, Features
+from finener.comparison import settled
 from finener.config import Config
 from finener.corpus.documents import Sentence
 from finener.crf.chain import Chain, ScoredTokens
@@ -74,7 +77,9 @@ class ChainStage:
         """From weights to their F1 on these sentences, in the chain's own types."""
         chain = self.chain(np.zeros_like(self.energy))
         tokens, table = ScoredTokens(chain.linear, dev, slice(None)), chain.table
-        gold = [[(a, b, *self._meaning(label)[:1]) for a, b, label in s.spans] for s in sentences]
+        spans = [sentence.spans for sentence in sentences]
+        gold = [settled(own, [], self._meaning) for own in spans]
+        is_coarse = any(span.label.endswith(ANY) for own in spans for span in own)
 
         def f1(weights: Array) -> float:
             chain.linear.fill_table(weights, table)
@@ -82,7 +87,10 @@ class ChainStage:
             best = tokens.best_labels(table, weights, inference)
             first, end, kind = self.labels.find_spans(best, dev.starts)
             types = np.array(self.labels.types, object)[kind]
-            return entity_f1(gold, by_sentence(dev.starts, first, end, types))
+            found = by_sentence(dev.starts, first, end, types)
+            return entity_f1(
+                map(settled, spans, found, repeat(self._meaning)) if is_coarse else gold, found
+            )
 
         return f1
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from finener.allowed import gold_tags
+from finener.allowed import OR, gold_tags, known_mentions
 from finener.arrays import Array, Features, ranges
 from finener.corpus.documents import Sentence
-from finener.corpus.schemes import OUTSIDE
+from finener.corpus.schemes import OUTSIDE, split_tag
 from finener.evaluate.mentions import Mentions
 from finener.features.extractor import Extractor
 from finener.features.index import Attributes
@@ -29,7 +29,7 @@ class GoldMentions(NamedTuple):
     def of(cls, sentences: Sequence[Sentence], starts: Array) -> "GoldMentions":
         labels: dict[tuple[int, int], tuple[str, ...]] = {}
         for at, sentence in zip(starts.tolist(), sentences, strict=False):
-            for start, end, label in sentence.spans:
+            for start, end, label in known_mentions(sentence):
                 if label not in (before := labels.get((at + start, at + end), ())):
                     labels[at + start, at + end] = (*before, label)
         numbers: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
@@ -91,5 +91,8 @@ def mentions_used(shard: Shard, sentences: Array) -> Array:
 
 
 def answers_used(shard: Shard, sentences: Array) -> Answers:
+    """Those of the mentions, and each type that an unsure token may have."""
     gold = shard.gold.within(shard.features.starts, sentences)
-    return [gold.answers[answer] for answer in np.unique(gold.answer)]
+    unsure = [tags.split(OR) for tags in tags_used(shard, sentences) if OR in tags]
+    named = {parts[1] for tags in unsure for parts in map(split_tag, tags) if parts and parts[1]}
+    return [*(gold.answers[answer] for answer in np.unique(gold.answer)), *zip(named)]

@@ -1,5 +1,6 @@
 """The driver: from a corpus on its shards to whole models."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -8,7 +9,7 @@ from itertools import chain
 import numpy as np
 
 from finener.algorithms import warn_of_unused
-from finener.allowed import ANY
+from finener.allowed import ANY, OR
 from finener.arrays import Array
 from finener.config import Config
 from finener.corpus.documents import Sentence
@@ -68,6 +69,7 @@ class Trainer:
         is_tree = config.structure != "chain"
         fitting = Fitting(corpus, sentences, config, listener, run)
         if dev:
+            _check_dev(dev, answers)
             fitting.dev = dev, Extractor(self._recipe, corpus.attributes)(dev)
         if init:
             fitting.warm = WarmStart(init, corpus.attributes, config.features)
@@ -112,16 +114,26 @@ class Trainer:
             raise InputError(
                 "some mentions have several types, and a chain gives one. Use --structure tree."
             )
-        named = {label.removesuffix(ANY) for answer in answers for label in answer} - {""}
+        named = {label.removesuffix(ANY) for label in _labels(answers)}
         if not named:
             raise InputError("the corpus names no entity type. Label some entities, as B-city.")
         hierarchy = taxonomy_of(named, listed, config.separator)
         return Inventory(hierarchy, _types(answers, hierarchy), several)
 
 
+def _check_dev(dev: Sequence[Sentence], answers: shards.Answers) -> None:
+    labels = {span.label for sentence in dev for span in sentence.spans}
+    if labels.isdisjoint(_labels(answers)) and not any(label.endswith(ANY) for label in labels):
+        logging.getLogger("finener").warning("the dev corpus has no entity of a type in training.")
+
+
+def _labels(answers: shards.Answers) -> set[str]:
+    return {one for answer in answers for label in answer for one in label.split(OR)} - {ANY}
+
+
 def _types(answers: shards.Answers, hierarchy: Hierarchy) -> list[str]:
     """The exact labels, and the coarse ones that have none of those at or below them."""
-    labels = {label for answer in answers for label in answer} - {ANY}
+    labels = _labels(answers)
     exact = {label for label in labels if not label.endswith(ANY)}
     covered = set(hierarchy.restricted(exact).names) if exact else set()
     return sorted(exact | {label[:-1] for label in labels - exact} - covered)

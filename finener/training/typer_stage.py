@@ -76,15 +76,15 @@ class TyperStage:
         return Typer(self.layout, weights, self.columns.tree, self.columns.possible)
 
     def scorer(self, sentences: Sequence[Sentence], dev: Features) -> Callable[[Array], float]:
-        """From weights to the share of these sentences' mentions that they type exactly."""
+        """From weights to the share of these sentences' mentions that they type rightly."""
         gold = GoldMentions.of(sentences, dev.starts)
-        wanted = self.columns.targets(gold.answers).on[gold.answer]
+        on, allowed = (mask[gold.answer] for mask in self.columns.targets(gold.answers))
         naming = names_word(self._corpus.attributes, self._config)
         mentions = pool(dev, gold.first, gold.end, naming)
 
         def accuracy(weights: Array) -> float:
             best = self.columns.tree.best(self.typer(weights).scores(mentions))
-            return float((best == wanted).all(axis=1).sum() / max(len(best), 1))
+            return float(((on <= best) & (best <= allowed)).all(axis=1).sum() / max(len(best), 1))
 
         return accuracy
 
