@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from finener.arrays import Array
-from finener.comparison import raw_text, score_model
 from finener.config import Config
 from finener.corpus.alignment import longest
 from finener.corpus.documents import Document, Sentence, sentences_of
 from finener.corpus.schemes import tags_from_spans
+from finener.decoding.comparison import raw_text, score_model
+from finener.decoding.prediction import Prediction, as_spans
 from finener.evaluate.analysis import Analysis
 from finener.evaluate.folds import assign_folds, split_units
 from finener.evaluate.mentions import seen_in_other_folds
 from finener.evaluate.passages import passages_of
 from finener.evaluate.scores import MEASURES, mean, spread
 from finener.files import PathLike
-from finener.inventory import Inventory
+from finener.labelling.inventory import Inventory
 from finener.model import Model
-from finener.prediction import Prediction, as_spans
 from finener.recognizer import Corpus, Recognizer, as_documents
 from finener.text.habits import Habits, count_habits
 from finener.training.launch import open_trainer

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from finener.allowed import ANY
 from finener.arrays import Array
 from finener.config import Config
 from finener.corpus.schemes import split_tag
@@ -19,10 +18,11 @@ from finener.errors import InputError, suggest
 from finener.features.index import RESERVED, Attributes
 from finener.features.recipe import Recipe
 from finener.hierarchy.graph import Hierarchy
-from finener.inventory import Inventory
-from finener.labels import Labels, Meaning, literal
+from finener.labelling.allowed import ANY
+from finener.labelling.inventory import Inventory
+from finener.labelling.labels import Labels, Meaning, literal
+from finener.labelling.type_columns import TypeColumns
 from finener.model_file import Parts, require
-from finener.type_columns import TypeColumns
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,16 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from finener.allowed import ANY
-from finener.alternatives import Alternative, n_best, token_marginals
 from finener.arrays import offsets
-from finener.binding import BindingLists
-from finener.comparison import (
+from finener.config import Config
+from finener.corpus.alignment import cut_texts, marked_sentences
+from finener.corpus.documents import Document, Entity, Sentence, Span, sentences_of
+from finener.corpus.options import Reading
+from finener.corpus.reading import stream_documents
+from finener.crfsuite_model import is_crfsuite_model, read_crfsuite_model
+from finener.decoding.alternatives import Alternative, n_best, token_marginals
+from finener.decoding.binding import BindingLists
+from finener.decoding.comparison import (
     over_shared_tokens,
     raw_text,
     score_model,
@@ -21,23 +26,18 @@ from finener.comparison import (
     with_coarse_settled,
     without_types,
 )
-from finener.config import Config
-from finener.corpus.alignment import cut_texts, marked_sentences
-from finener.corpus.documents import Document, Entity, Sentence, Span, sentences_of
-from finener.corpus.options import Reading
-from finener.corpus.reading import stream_documents
+from finener.decoding.explanation import Explanation, explain
+from finener.decoding.insight import describe
+from finener.decoding.prediction import Decoder, Decoding, Prediction, as_spans
 from finener.errors import FinenerError
 from finener.evaluate.analysis import Analysis
 from finener.evaluate.mentions import seen_by_model
 from finener.evaluate.passages import passages_of
-from finener.explanation import Explanation, explain
 from finener.features.extractor import Extractor
 from finener.files import PathLike
-from finener.insight import describe
-from finener.integrations.crfsuite_model import is_crfsuite_model, read_crfsuite_model
+from finener.labelling.allowed import ANY
 from finener.model import Model
 from finener.model_file import read_parts, write_parts
-from finener.prediction import Decoder, Decoding, Prediction, as_spans
 from finener.text.tokenizer import Tokenizer
 from finener.training.progress import Listener
 from finener.training.runs import Run

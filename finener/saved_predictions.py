@@ -9,7 +9,6 @@ from itertools import islice
 from operator import index
 from typing import Any
 
-from finener.comparison import score_model
 from finener.corpus.documents import Document, Sentence, Span, sentences_of
 from finener.corpus.json_objects import object_texts, parse_object
 from finener.corpus.layouts import detect_layout
@@ -17,11 +16,12 @@ from finener.corpus.options import AS_FOUND, Reading
 from finener.corpus.reading import JSON_START, column_documents
 from finener.corpus.tags import PLAIN, PREFIXED, read_tags, style_of
 from finener.cross_validation import CrossValidation
+from finener.decoding.comparison import score_model
+from finener.decoding.prediction import Prediction
 from finener.errors import InputError
 from finener.evaluate.analysis import Analysis
 from finener.evaluate.passages import passages_of
 from finener.files import PathLike, Piece, display_name, read_text
-from finener.prediction import Prediction
 
 SAMPLE_SENTENCES = 200
 _CONFIDENCE = re.compile(r"-|0\.\d+|1\.0+")

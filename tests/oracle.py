@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from finener.corpus.schemes import spans_from_tags
-from finener.prediction import Decoding
+from finener.decoding.prediction import Decoding
 
 
 def paths_by_probability(recognizer, words):

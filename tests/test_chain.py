@@ -14,7 +14,7 @@ from finener.crf.inference import Inference, MoveCounts, Workspace
 from finener.crf.linear import Layout
 from finener.crf.objective import ChainLoss, Examples
 from finener.kernels.simd import padded
-from finener.labels import Labels
+from finener.labelling.labels import Labels
 from finener.training.margins import margin_costs
 
 SCHEMES = {

@@ -193,7 +193,7 @@ def test_an_unusable_cluster_is_refused_in_one_line(cli, tmp_path, monkeypatch):
         cluster.grow_to(1, path=tmp_path / "old")
         assert "has finener 0.0.1" in refusal(cluster.address)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'finener[cluster]'" in refusal("local")
+    assert "pip install '.[cluster]'" in refusal("local")
     assert not (tmp_path / "m").exists()
 
 

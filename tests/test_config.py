@@ -50,5 +50,5 @@ def test_a_bad_option_is_refused(cli, tmp_path, options, expected):
 
 
 def test_the_manual_lists_every_setting():
-    manual = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md"))
+    manual = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     assert not [name for name in SETTINGS if f"| `{name}` |" not in manual]

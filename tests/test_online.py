@@ -7,7 +7,7 @@ from crfsuite_support import corpus
 from support import TEST, TRAIN
 
 from finener import CRF, Config, FinenerError, Recognizer, Sentence, Span
-from finener.algorithms import ONLINE
+from finener.config.algorithms import ONLINE
 from finener.crf import online
 from finener.training import launch
 

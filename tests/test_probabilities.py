@@ -10,8 +10,8 @@ from oracle import paths_by_probability, span_probabilities
 from support import TEST, error_line
 
 from finener import Config, FinenerError, Recognizer, Sentence, Span
-from finener.allowed import OR, gold_tags
-from finener.prediction import Decoding
+from finener.decoding.prediction import Decoding
+from finener.labelling.allowed import OR, gold_tags
 
 WORDS = ["in", "San", "Remo", "Bay"]
 CORPUS = [

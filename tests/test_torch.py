@@ -6,7 +6,7 @@ from test_hierarchy import SHAPES, enumerate_all, shaped
 
 from finener.errors import InputError
 
-torch = pytest.importorskip("torch", reason="needs the torch extra: pip install 'finener[torch]'")
+torch = pytest.importorskip("torch", reason="needs the torch extra: pip install '.[torch]'")
 
 from torch.testing import assert_close  # noqa: E402
 

@@ -6,7 +6,7 @@ from benchmarks import crfsuite_peer
 from support import FINENER, REFERENCE, TEST, TRAIN, error_line, json_lines
 
 from finener import Config, FinenerError, Recognizer, Sentence, Span
-from finener.prediction import Decoding
+from finener.decoding.prediction import Decoding
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,10 @@ from finener.arrays import Rows
 from finener.corpus.schemes import spans_from_tags
 from finener.crf.linear import Layout
 from finener.crf.typer import TyperLoss
+from finener.decoding.prediction import Decoding
 from finener.evaluate.levels import score_types
-from finener.inventory import Inventory, taxonomy_of
-from finener.prediction import Decoding
-from finener.type_columns import TypeColumns
+from finener.labelling.inventory import Inventory, taxonomy_of
+from finener.labelling.type_columns import TypeColumns
 
 TAXONOMY = "city\tlocation\nstreet\tway\nroute\tway\nway\tlocation\nstop\tlocation\n"
 WORDS = ["in", "San", "Remo"]

@@ -3,7 +3,7 @@ import pytest
 from support import TEST, TRAIN, error_line
 
 from finener import Config, Recognizer
-from finener.labels import Labels
+from finener.labelling.labels import Labels
 from finener.training.margins import margin_costs
 from finener.tuning import Trial, climb, tune
 

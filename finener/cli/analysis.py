@@ -7,7 +7,8 @@ from finener.evaluate.analysis import Analysis
 from finener.evaluate.mistakes import KINDS, WRONG_TYPE, Mistake
 from finener.evaluate.passages import Mark
 from finener.evaluate.scores import MEASURES
-from finener.evaluate.wording import (
+from finener.text.printable import printable
+from finener.text.wording import (
     MEASURE_NAMES,
     counted,
     describe_test,
@@ -15,7 +16,6 @@ from finener.evaluate.wording import (
     shortened,
     verdict,
 )
-from finener.text.printable import printable
 
 CONFUSIONS = 3
 CONTEXT = 35  # Characters on each side of a mistake.

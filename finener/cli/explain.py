@@ -7,7 +7,7 @@ from finener.cli import options
 
 if TYPE_CHECKING:
     from finener.corpus.documents import Excerpt
-    from finener.explanation import Contest
+    from finener.decoding.explanation import Contest
 
 
 def explain(

@@ -35,7 +35,7 @@ class Settings:
 
     def for_format(self, format: str | None) -> "Settings":
         """CRFsuite's data gets CRFsuite's defaults."""
-        from finener.algorithms import crfsuite_defaults
+        from finener.config.algorithms import crfsuite_defaults
 
         if format != "crfsuite" or self.base:
             return self

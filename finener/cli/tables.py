@@ -9,9 +9,9 @@ from rich.cells import cell_len
 from finener import __version__
 from finener.config import Config
 from finener.evaluate.scores import MEASURES
-from finener.evaluate.wording import OTHERS
-from finener.evaluate.wording import percent as percent
 from finener.text.printable import printable
+from finener.text.wording import OTHERS
+from finener.text.wording import percent as percent
 
 COUNTS = ("gold", "predicted", "correct")
 

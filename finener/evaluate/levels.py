@@ -6,7 +6,7 @@ from typing import Any
 
 from finener.corpus.documents import Span
 from finener.evaluate.scores import Tally, mean, score
-from finener.inventory import Inventory
+from finener.labelling.inventory import Inventory
 
 Sentences = Sequence[Sequence[Span]]
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 from finener.corpus.documents import Document, Sentence
-from finener.inventory import Inventory
+from finener.labelling.inventory import Inventory
 
 Found: TypeAlias = tuple[Any, ...]  # A Span or a Prediction.
 Implied: TypeAlias = Callable[[str], Sequence[str]]  # The types that a type is scored as.

@@ -16,8 +16,8 @@ from finener.evaluate.mistakes import (
     Mistake,
     distinct,
 )
-from finener.evaluate.wording import MEASURE_NAMES, OTHERS, describe_test, shortened, verdict
 from finener.pages import templates
+from finener.text.wording import MEASURE_NAMES, OTHERS, describe_test, shortened, verdict
 
 if TYPE_CHECKING:
     from finener.evaluate.analysis import Analysis

@@ -8,14 +8,7 @@ import numpy as np
 
 from finener.arrays import Array, Features, Rows, offsets
 from finener.caching import BatchCache
-from finener.corpus.documents import Sentence
-from finener.errors import InputError
-from finener.features.gazetteers import Spelling
-from finener.features.given import GivenExtractor, require_words
-from finener.features.index import CHUNK, AttributeIndex, Attributes
-from finener.features.patterns import Patterns
-from finener.features.recipe import Recipe
-from finener.features.templates import (
+from finener.config.templates import (
     CLUSTER_FIELD,
     GIVEN,
     MATCH_FIELDS,
@@ -23,6 +16,13 @@ from finener.features.templates import (
     Slot,
     is_word_field,
 )
+from finener.corpus.documents import Sentence
+from finener.errors import InputError
+from finener.features.gazetteers import Spelling
+from finener.features.given import GivenExtractor, require_words
+from finener.features.index import CHUNK, AttributeIndex, Attributes
+from finener.features.patterns import Patterns
+from finener.features.recipe import Recipe
 from finener.features.words import WordForms
 from finener.kernels.keys import AFTER, BEFORE, build_keys, gather_neighbours
 from finener.text.normalise import Normaliser

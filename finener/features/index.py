@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from finener.arrays import Array
-from finener.features.templates import GIVEN
+from finener.config.templates import GIVEN
 from finener.kernels.keys import find_keys
 
 # The texts of the value ids MISSING, BEFORE and AFTER. Files with a NUL are refused.

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from finener.config import Config
+from finener.config.templates import CLUSTER_FIELD, Slot, parse_templates
 from finener.corpus.documents import Sentence
 from finener.errors import ConfigError
 from finener.features.coverage import count_coverage, report_coverage
 from finener.features.gazetteers import MAX_LISTS, Gazetteers
 from finener.features.patterns import Patterns
-from finener.features.templates import CLUSTER_FIELD, Slot, parse_templates
 from finener.features.vectors import WordVectors
 from finener.model_file import Parts, require
 from finener.text.habits import Habits, count_habits

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from operator import itemgetter
 
-from finener.features.templates import SLICE_FIELD, Field
+from finener.config.templates import SLICE_FIELD, Field
 
 
 class _Shapes(dict[int, str]):

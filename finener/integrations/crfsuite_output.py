@@ -10,11 +10,11 @@ from finener.arrays import Rows
 from finener.config import Config
 from finener.corpus.crfsuite import escape
 from finener.corpus.documents import Sentence
+from finener.decoding.prediction import Decoder
 from finener.errors import FinenerError, InputError
 from finener.features.extractor import Extractor
 from finener.features.recipe import Recipe
-from finener.labels import Labels
-from finener.prediction import Decoder
+from finener.labelling.labels import Labels
 
 
 def feature_lines(

@@ -13,9 +13,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from finener.algorithms import crfsuite_defaults, unused_settings
 from finener.arrays import Array, offsets
 from finener.config import Config
+from finener.config.algorithms import crfsuite_defaults, unused_settings
 from finener.corpus.given import Given, GivenSentence, add_spans
 from finener.crf.lattice import Lattice
 from finener.errors import ConfigError

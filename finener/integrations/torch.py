@@ -21,7 +21,7 @@ try:
     from torch.autograd.function import once_differentiable
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "this needs PyTorch. Install it with: pip install 'finener[torch]'", name=error.name
+        "this needs PyTorch. In finener's folder, run: pip install '.[torch]'", name=error.name
     ) from error
 
 

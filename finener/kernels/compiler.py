@@ -23,13 +23,13 @@ _OPTIONS = {
     # Kernels allocate nothing, so they need no reference counts, which cost an atomic each.
     "_nrt": False,
 }
-# numba's cache notices edits to a kernel's own file only, so its name covers these two.
-_SALT = zlib.crc32(Path(__file__).read_bytes() + Path(__file__).with_name("simd.py").read_bytes())
+# numba's cache notices edits to a kernel's own file only, so its name covers them all.
+_SALT = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 _SALT += bool(numba.config.BOUNDSCHECK)  # Nor does it tell checked code from unchecked.
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. Keep it in one file with its helpers."""
+    """Compile a function that Python calls."""
     function.__qualname__ += f"_{_SALT:x}"
     compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in each run.

@@ -5,17 +5,13 @@ then the state weights. A cell that is no weight of the model has variance 0, an
 """
 
 import math
-import zlib
-from inspect import getfile
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from finener.arrays import Array
-from finener.kernels import chain, linear
 from finener.kernels.chain import FLOOR, Terms, add_rows, forward_backward, viterbi
-from finener.kernels.compiler import Function, helper, kernel
+from finener.kernels.compiler import helper, kernel
 from finener.kernels.linear import Packed, copy_cells, score
 from finener.kernels.simd import LANES, exp, full, keep_above, load, max_lanes, maximum, store
 
@@ -75,13 +71,6 @@ class Scratch(NamedTuple):
     update: Array  # Zeros, like `weights`.
     touched: Array
     amounts: Array
-
-
-def _kernel_over_others(function: Function) -> Function:
-    """numba's cache would miss edits to the kernels called here, so its name covers their files."""
-    sources = b"".join(Path(getfile(module)).read_bytes() for module in (chain, linear))
-    function.__qualname__ += f"_{zlib.crc32(sources):x}"
-    return kernel(function)
 
 
 @helper
@@ -199,7 +188,7 @@ def _correct(rule: Rule, state: State, work: Scratch, count: int, loss: float, t
                 state.variance[cell] *= rule.slack / (rule.slack + variance * amount**2)
 
 
-@_kernel_over_others
+@kernel
 def learn(
     order: Array,
     time: int,

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from finener.corpus.documents import Entity
-from finener.evaluate.wording import percent
 from finener.pages import templates
 from finener.tagging.records import Record
+from finener.text.wording import percent
 
 GOLDEN_ANGLE = 137.5
 

@@ -11,10 +11,10 @@ from finener.corpus.crfsuite import Parser
 from finener.corpus.documents import Entity, Excerpt, Sentence
 from finener.corpus.json_corpus import OFFSETS_FIELD
 from finener.corpus.schemes import tags_from_spans
+from finener.decoding.prediction import Decoding, Prediction
 from finener.errors import InputError
 from finener.files import Piece
 from finener.integrations.crfsuite_output import label_lines
-from finener.prediction import Decoding, Prediction
 from finener.recognizer import Recognizer
 from finener.tagging import records, rendering
 from finener.tagging.details import sentence_details
@@ -29,7 +29,7 @@ class Formats(NamedTuple):
     skip_errors: bool = False
     terminal: bool = False
     colour: bool = False
-    decoding: Mapping[str, Any] = {}  # See finener.prediction.Decoding.
+    decoding: Mapping[str, Any] = {}  # See finener.decoding.prediction.Decoding.
     n_best: int = 0
     marginals: bool = False
 

@@ -1,7 +1,7 @@
 """Softmax-margin training makes a chain overconfident. A temperature undoes that."""
 
-from finener.algorithms import ONLINE
 from finener.config import Config
+from finener.config.algorithms import ONLINE
 
 PER_MARGIN = 0.4  # Chosen on dev sets.
 

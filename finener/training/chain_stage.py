@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from finener.allowed import ANY
 from finener.arrays import Array, Features
-from finener.comparison import settled
 from finener.config import Config
 from finener.corpus.documents import Sentence
 from finener.crf.chain import Chain, ScoredTokens
@@ -18,9 +16,11 @@ from finener.crf.inference import Inference
 from finener.crf.linear import Layout
 from finener.crf.objective import ChainLoss, Examples
 from finener.crf.transitions import Transitions
+from finener.decoding.comparison import settled
+from finener.decoding.prediction import by_sentence
 from finener.evaluate.scores import entity_f1
-from finener.labels import Labels, Meaning, literal
-from finener.prediction import by_sentence
+from finener.labelling.allowed import ANY
+from finener.labelling.labels import Labels, Meaning, literal
 from finener.training.margins import margin_costs
 from finener.training.sharded import ShardedCorpus, SpreadLoss, lay_out
 from finener.training.shards import Shard, tags_used

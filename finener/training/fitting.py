@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from finener.algorithms import ONLINE
 from finener.arrays import Array, Features
 from finener.config import Config
+from finener.config.algorithms import ONLINE
 from finener.corpus.documents import Sentence
 from finener.crf.chain import Chain
 from finener.crf.typer import Typer
-from finener.inventory import Inventory
-from finener.labels import Labels, Meaning
+from finener.labelling.inventory import Inventory
+from finener.labelling.labels import Labels, Meaning
+from finener.labelling.type_columns import TypeColumns
 from finener.training.calibration import temperature
 from finener.training.chain_stage import ChainStage
 from finener.training.online import learn_online
@@ -23,7 +24,6 @@ from finener.training.sharded import ShardedCorpus
 from finener.training.shards import Answers
 from finener.training.typer_stage import TyperStage, typer_settings
 from finener.training.warm_start import WarmStart
-from finener.type_columns import TypeColumns
 
 
 @dataclass

@@ -80,7 +80,9 @@ def _local_engine(shards: int, workers: int | None) -> LocalEngine:
 def _cluster_engine(stack: ExitStack, cluster: Any, workers: int | None) -> tuple[Engine, int]:
     """The engine, and the threads that its workers have."""
     if not find_spec("distributed"):
-        raise WorkerError("--cluster needs Dask. Install it with: pip install 'finener[cluster]'")
+        raise WorkerError(
+            "--cluster needs Dask. In finener's folder, run: pip install '.[cluster]'"
+        )
     from finener.engines.cluster import ClusterEngine
     from finener.engines.connection import connect
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from finener.arrays import Array
-from finener.labels import Labels
+from finener.labelling.labels import Labels
 
 # The share of the costs that an entity's inner tokens bear. F1 counts entities, not tokens; and
 # costs that pile up along a long entity drive forward-backward into log space, which is slow.

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from finener.algorithms import unused_settings
 from finener.arrays import Array, Features, Rows, offsets
 from finener.config import Config
+from finener.config.algorithms import unused_settings
 from finener.crf.objective import Examples
 from finener.crf.online import OnlineChain
 from finener.errors import ConfigError

@@ -7,7 +7,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from finener.allowed import OR, gold_tags, known_mentions
 from finener.arrays import Array, Features, ranges
 from finener.corpus.documents import Sentence
 from finener.corpus.schemes import OUTSIDE, split_tag
@@ -15,6 +14,7 @@ from finener.evaluate.mentions import Mentions
 from finener.features.extractor import Extractor
 from finener.features.index import Attributes
 from finener.features.recipe import Recipe, Survey
+from finener.labelling.allowed import OR, gold_tags, known_mentions
 
 Answers: TypeAlias = list[tuple[str, ...]]  # Each is the labels of a mention.
 

@@ -8,10 +8,9 @@ from itertools import chain
 
 import numpy as np
 
-from finener.algorithms import warn_of_unused
-from finener.allowed import ANY, OR
 from finener.arrays import Array
 from finener.config import Config
+from finener.config.algorithms import warn_of_unused
 from finener.corpus.documents import Sentence
 from finener.engines import Engine
 from finener.errors import InputError
@@ -19,7 +18,8 @@ from finener.features.extractor import Extractor
 from finener.features.recipe import Recipe
 from finener.hierarchy.graph import Hierarchy
 from finener.hierarchy.taxonomy import read_taxonomy
-from finener.inventory import Inventory, taxonomy_of
+from finener.labelling.allowed import ANY, OR
+from finener.labelling.inventory import Inventory, taxonomy_of
 from finener.model import Model, chain_meaning
 from finener.training import shards
 from finener.training.fitting import Fitting

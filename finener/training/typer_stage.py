@@ -14,10 +14,10 @@ from finener.crf.linear import Layout
 from finener.crf.mentions import ROLES, pool, with_roles
 from finener.crf.typer import Targets, Typer, TyperLoss
 from finener.hierarchy.type_tree import TypeTree
+from finener.labelling.type_columns import TypeColumns
 from finener.model import names_word
 from finener.training.sharded import ShardedCorpus, SpreadLoss, lay_out
 from finener.training.shards import Answers, GoldMentions, Shard
-from finener.type_columns import TypeColumns
 
 
 def typer_settings(config: Config, several: bool) -> Config:

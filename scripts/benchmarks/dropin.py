@@ -13,7 +13,7 @@ from seqeval.metrics import f1_score
 from benchmarks.crfsuite_peer import attributes, read_conll
 from benchmarks.harness import Bench, Result, speed_up
 from finener import CRF
-from finener.algorithms import ONLINE
+from finener.config.algorithms import ONLINE
 
 MODEL = {"all_possible_transitions": True}
 EPOCHS = 5

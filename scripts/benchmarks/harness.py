@@ -72,7 +72,10 @@ def run(
 
 
 def median_run(*command: object, times: int = 3) -> Run:
-    return sorted((run(*command) for _ in range(times)), key=lambda r: r.seconds)[times // 2]
+    """The median of several runs; of one, if that is long enough to be steady."""
+    runs = [run(*command)]
+    runs += [run(*command) for _ in range(times - 1) if runs[0].seconds < 10]
+    return sorted(runs, key=lambda one: one.seconds)[len(runs) // 2]
 
 
 def speed_up(case: str, ours: float, peers: float) -> Result:

@@ -9,8 +9,8 @@ import numpy as np
 
 from finener.arrays import Array
 from finener.corpus.documents import Span
+from finener.decoding.prediction import Decoder
 from finener.errors import ConfigError
-from finener.prediction import Decoder
 
 MOST_ANALYSES = 1000
 PATHS_PER_ANALYSIS = 20  # How far a tree model's search goes through the chain's paths.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from finener.algorithms import crfsuite_defaults
 from finener.arrays import Array
+from finener.config.algorithms import crfsuite_defaults
 from finener.crf.chain import Chain
 from finener.crf.linear import Layout
 from finener.crf.transitions import Transitions
@@ -15,7 +15,7 @@ from finener.errors import ModelError
 from finener.features.given import named
 from finener.features.recipe import Recipe
 from finener.files import PathLike, describe
-from finener.labels import MAX_TYPES, Labels
+from finener.labelling.labels import MAX_TYPES, Labels
 from finener.model import Model
 from finener.model_file import require
 

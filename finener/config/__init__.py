@@ -9,9 +9,9 @@ from typing import Any, Self, get_args, get_origin
 
 import yaml
 
+from finener.config.defaults import DEFAULT_FEATURES, DEFAULT_STEPS
+from finener.config.templates import parse_templates
 from finener.errors import ConfigError, suggest
-from finener.features.defaults import DEFAULT_FEATURES, DEFAULT_STEPS
-from finener.features.templates import parse_templates
 from finener.files import PathLike, read_text
 from finener.text.normalise import STEPS
 

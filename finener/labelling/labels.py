@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from finener.allowed import ANY, OR
 from finener.arrays import Array
 from finener.config import Config
 from finener.corpus.documents import Span
 from finener.corpus.schemes import OUTSIDE, split_tag
 from finener.crf.transitions import Transitions
 from finener.errors import InputError
+from finener.labelling.allowed import ANY, OR
 
 MAX_TYPES = 1000
 
@@ -69,7 +69,7 @@ class Labels:
         return len(self.names)
 
     def allowed(self, tags: str, meaning: Meaning = literal) -> Array:
-        """A mask of the labels that a token's tags (see finener.allowed) stand for."""
+        """A mask of the labels that a token's tags (see finener.labelling.allowed) stand for."""
         names = tags.split(OR)
         if self.plain:
             if tags != OR and meaning is not literal:

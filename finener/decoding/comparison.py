@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from finener.allowed import ANY
 from finener.corpus.alignment import Cuts
 from finener.corpus.documents import Entity, Excerpt, Sentence, Span
+from finener.decoding.prediction import Prediction, as_spans
 from finener.evaluate.levels import score_types
-from finener.inventory import Inventory
-from finener.labels import Meaning, literal
-from finener.prediction import Prediction, as_spans
+from finener.labelling.allowed import ANY
+from finener.labelling.inventory import Inventory
+from finener.labelling.labels import Meaning, literal
 
 
 def raw_text(sentence: Sentence) -> str | None:

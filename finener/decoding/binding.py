@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from finener.allowed import ANY
 from finener.arrays import offsets
 from finener.config import Config
 from finener.corpus.alignment import longest
@@ -14,6 +13,7 @@ from finener.corpus.documents import Sentence, Span
 from finener.corpus.schemes import tags_from_spans
 from finener.features.gazetteers import Gazetteers, Spelling
 from finener.kernels.phrases import BEGIN, END, SINGLE
+from finener.labelling.allowed import ANY
 
 
 class BindingLists:

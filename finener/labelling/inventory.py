@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from finener.allowed import ANY, OR
 from finener.corpus.documents import Span
 from finener.errors import InputError, suggest
 from finener.hierarchy.graph import Hierarchy
+from finener.labelling.allowed import ANY, OR
 
 
 def taxonomy_of(types: Collection[str], listed: Hierarchy | None, separator: str) -> Hierarchy:

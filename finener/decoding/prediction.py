@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from finener.allowed import ANY, OR, pinned_tags
 from finener.arrays import Array, Features
 from finener.corpus.documents import Sentence, Span
 from finener.crf.chain import TokenCosts
 from finener.crf.lattice import Lattice
 from finener.crf.mentions import pool
 from finener.errors import ConfigError, InputError, suggest
+from finener.labelling.allowed import ANY, OR, pinned_tags
 from finener.model import Model
 
 LEAST_EVIDENCE = 1e-12  # The chain can tell strongly against a type, but not rule it out.

@@ -11,8 +11,8 @@ from finener.arrays import Array, Rows
 from finener.corpus.documents import Span
 from finener.crf.linear import Layout
 from finener.crf.mentions import pool
-from finener.insight import feature_name, mention_feature_name
-from finener.prediction import Decoder, Prediction
+from finener.decoding.insight import feature_name, mention_feature_name
+from finener.decoding.prediction import Decoder, Prediction
 
 
 class Reason(NamedTuple):

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from finener.allowed import ANY, OR
 from finener.arrays import Array
 from finener.crf.typer import Targets
 from finener.errors import InputError
 from finener.hierarchy.type_tree import TypeTree
-from finener.inventory import Inventory
+from finener.labelling.allowed import ANY, OR
+from finener.labelling.inventory import Inventory
 
 MAX_NODES = 30_000
 

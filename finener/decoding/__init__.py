@@ -1,0 +1,1 @@
+"""What a trained model says of sentences, and why."""

@@ -1,0 +1,1 @@
+"""What a model's numbers stand for: tags, types and the taxonomy."""
