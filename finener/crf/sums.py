@@ -6,9 +6,9 @@ from finener.arrays import Array
 from finener.kernels import linear
 from finener.kernels.linear import Packed
 
-BUSY = 500  # Terms in a row's sum, from which it needs float64.
+DRAINS = 100  # In a pass over the items.
+LEAST_BETWEEN_DRAINS = 256
 SAMPLE = 17
-ITEMS_PER_DRAIN = 2000
 
 
 class GradientSums:
@@ -22,20 +22,21 @@ class GradientSums:
         self._items, self._base, self._base_row, self._table = items, base, base_row, table
         width = table.shape[1]
         uses = base_row[::SAMPLE], items.dense_at[::SAMPLE] // width, items.sparse_weight[::SAMPLE]
-        self._busy = [np.flatnonzero(np.bincount(rows) * SAMPLE > BUSY) for rows in uses]
+        self._between = max(len(base_row) // DRAINS, LEAST_BETWEEN_DRAINS)
+        self._busy = [np.flatnonzero(np.bincount(rows) * SAMPLE > self._between) for rows in uses]
         self._totals = [np.zeros((len(self._busy[n]), (width, width, 1)[n])) for n in range(3)]
         self._undrained = 0
 
     def add(self, first: int, by_score: Array, gradient: Array) -> None:
         """by_score has a row for each item from `first` on."""
-        for low in range(0, len(by_score), ITEMS_PER_DRAIN):
-            some = by_score[low : low + ITEMS_PER_DRAIN]
+        for low in range(0, len(by_score), self._between):
+            some = by_score[low : low + self._between]
             base_row = self._base_row[first + low :][: len(some)]
             linear.unscore(
                 self._items, first + low, self._base, base_row, self._table, gradient, some
             )
             self._undrained += len(some)
-            if self._undrained >= ITEMS_PER_DRAIN:
+            if self._undrained >= self._between:
                 self._undrained = 0
                 for arguments in self._each(gradient):
                     linear.drain_rows(*arguments)
