@@ -5,7 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import TEST, error_line
+from support import ROOT, TEST, error_line
 
 from finener import FinenerError, Recognizer, model_file
 
@@ -65,3 +65,22 @@ def test_a_full_disk_spares_the_old_model(recognizer, write, tmp_path, monkeypat
     with pytest.raises(FinenerError, match="No space left"):
         recognizer.save(old)
     assert old.read_text() == "old" and list(tmp_path.iterdir()) == [old]
+
+
+@pytest.mark.parametrize(
+    ("name", "confidences"),
+    [
+        ("format-1-chain", [0.997, 0.532, 0.201, 0.499, 0.730]),
+        ("format-1-tree", [0.918, 0.463, 0.341, 0.557, 0.595]),
+    ],
+)
+def test_a_model_of_each_released_format_opens_and_tags_as_it_did(name, confidences):
+    """They have a gazetteer, a pattern, an abbreviation and made-up vectors."""
+    recognizer = Recognizer.load(ROOT / "tests" / "models" / f"{name}.model")
+    text = "Auf der A 7 bei Bad Ems 3 km Stau, die U6 endet in Köln Hbf."
+    found = recognizer.tag(text, confidence=True)
+    assert [(entity.text, entity.label) for entity in found] == [
+        ("A 7", "street"), ("Bad Ems", "city"), ("3 km", "distance"), ("U6", "route"),
+        ("Köln", "city"),
+    ]  # fmt: skip
+    assert [entity.confidence for entity in found] == pytest.approx(confidences, abs=1e-3)
