@@ -87,7 +87,9 @@ class Recognizer:
         documents, run = _each_document(corpus, config.lang), Run(checkpoint, salvage=True)
         held_out = sentences_of(as_documents(dev, config.lang))
         with open_trainer(documents, config, workers, cluster, checkpoint, held_out) as trainer:
-            model = trainer.fit(None, held_out, on_iteration, run, init.model if init else None)
+            model = trainer.fit(
+                None, held_out, on_iteration, run, init.model if init else None, last=True
+            )
         return run.deliver(cls(model))
 
     @classmethod

@@ -1,5 +1,7 @@
 """The engine for one machine: shards in this process and in workers that share its memory."""
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterable
 from itertools import count, islice, repeat
 from typing import Any, NamedTuple, Self
@@ -94,6 +96,12 @@ def _attach(store: Store, key: int, own: tuple[Array, SharedFloats], shared: Sha
     store[key, "buffers"] = shared, places, np.empty(len(places), np.float32), gradient
 
 
+def _return_freed_memory() -> None:
+    """glibc would keep what the corpus's text and the set-up used."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
+
+
 def _evaluate(store: Store, key: int, _: None) -> float:
     shared, places, weights, gradient = store[key, "buffers"]
     gather(shared.array, places, weights)
@@ -103,3 +111,4 @@ def _evaluate(store: Store, key: int, _: None) -> float:
 def _release(store: Store, key: int, _: None) -> None:
     del store[key]
     store.pop((key, "buffers"), None)
+    _return_freed_memory()

@@ -37,6 +37,7 @@ class Fitting:
     run: Run | None
     dev: tuple[Sequence[Sentence], Features] | None = None
     warm: WarmStart | None = None
+    last_stage: str = ""  # If no later fit needs the features, they are freed for this one.
     facts: dict[str, Any] = field(default_factory=dict)
 
     def chain(self, meaning: Meaning) -> tuple[Labels, Chain]:
@@ -71,6 +72,8 @@ class Fitting:
         dev_score: Callable[[Array], float] | None,
     ) -> Outcome:
         engine, loss = self.corpus.engine, stage.spread()
+        if name == self.last_stage:
+            engine.release(self.corpus.shards)
         task = Task(loss.objective, stage.energy, initial, engine.cores)
         outcome = optimise(task, config, self.listener, dev_score, run=self.run, stage=name)
         engine.release(loss.losses)

@@ -46,6 +46,11 @@ class ShardedCorpus:
         self.attribute_ids = engine.stash(merged())
         if not index:
             raise InputError("the corpus has no sentences.")
+        named, self.shards = (
+            self.shards,
+            engine.derive(self.shards, shards.without_names, repeat(None)),
+        )
+        engine.release(named)
         self.recipe = recipe.informed(surveys)
         self.attributes = index.attributes()
         self.lengths = np.concatenate(lengths)

@@ -80,6 +80,11 @@ def describe(shard: Shard, _: None) -> tuple[Attributes, Array, Survey]:
     return shard.attributes, np.diff(shard.features.starts), shard.survey
 
 
+def without_names(shard: Shard, _: None) -> Shard:
+    """Once the driver has the attributes, a shard needs only the template of each."""
+    return shard._replace(attributes=Attributes(shard.attributes.keys[:, :1].copy(), []))
+
+
 def tags_used(shard: Shard, sentences: Array) -> list[str]:
     starts = shard.features.starts
     tags = shard.tags[ranges(starts[sentences], np.diff(starts)[sentences])]

@@ -59,8 +59,13 @@ class Trainer:
         listener: Listener | None = None,
         run: Run | None = None,
         init: Model | None = None,
+        *,
+        last: bool = False,
     ) -> Model:
-        """Learn from the sentences that the mask `chosen` marks, and from nothing else."""
+        """Learn from the sentences that the mask `chosen` marks, and from nothing else.
+
+        A fit that is marked as the `last` takes less memory.
+        """
         corpus, config = self.corpus, self._recipe.config
         chosen = self._everything if chosen is None else chosen
         sentences = corpus.by_shard(chosen)
@@ -68,6 +73,9 @@ class Trainer:
         inventory = self._inventory_of(answers)
         is_tree = config.structure != "chain"
         fitting = Fitting(corpus, sentences, config, listener, run)
+        mentions = np.unique(np.concatenate(list(corpus.collect(shards.mentions_used, sentences))))
+        if last:
+            fitting.last_stage = "tree" if inventory and is_tree else "chain"
         if dev:
             _check_dev(dev, answers)
             fitting.dev = dev, Extractor(self._recipe, corpus.attributes)(dev)
@@ -82,7 +90,6 @@ class Trainer:
             is_kept[typer.attributes()] = True
         kept = np.flatnonzero(is_kept)
         size = {"sentences": int(chosen.sum()), "tokens": int(corpus.lengths[chosen].sum())}
-        mentions = np.unique(np.concatenate(list(corpus.collect(shards.mentions_used, sentences))))
         return Model(
             self._recipe,
             corpus.attributes.select(kept),
