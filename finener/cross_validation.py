@@ -22,7 +22,6 @@ from finener.files import PathLike
 from finener.labelling.inventory import Inventory
 from finener.model import Model
 from finener.recognizer import Corpus, Recognizer, as_documents
-from finener.text.habits import Habits, count_habits
 from finener.training.launch import open_trainer
 from finener.training.progress import Listener
 from finener.training.runs import Run
@@ -85,8 +84,8 @@ class CrossValidation:
 def held_out_recognizer(model: Model, sentences: Sequence[Sentence], chosen: Array) -> Recognizer:
     """One that cuts text as the chosen sentences do. Raw text is cut with its entities in view."""
     if any(map(raw_text, sentences)):
-        counts = count_habits(sentences[number].words for number in np.flatnonzero(chosen).tolist())
-        model = replace(model, recipe=replace(model.recipe, habits=Habits.from_counts(counts)))
+        own = [sentences[number] for number in np.flatnonzero(chosen).tolist()]
+        model = replace(model, recipe=model.recipe.cutting_like(own))
     return Recognizer(model)
 
 

@@ -1,5 +1,6 @@
 """A trained model, and its parts in the model file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from finener.arrays import Array
 from finener.config import Config
+from finener.corpus.documents import Sentence
 from finener.corpus.schemes import split_tag
 from finener.crf.chain import Chain
 from finener.crf.linear import Layout
@@ -47,6 +49,8 @@ class Model:
 
     @property
     def meaning(self) -> Meaning:
+        if self.inventory and self.inventory.several:  # The chain knows only mentions' first types.
+            return lambda _: self.labels.types
         return chain_meaning(self.inventory, self.typer is not None)
 
     def check_type(self, label: str) -> None:
@@ -56,6 +60,32 @@ class Model:
             raise InputError(
                 f"the model has no label {label!r} to pin. {suggest(label, self.types)}"
             )
+
+    def check_columns(self, sentences: Sequence[Sentence]) -> None:
+        """Refuse input that has its entity tags where the model expects another column."""
+        for name, number in self.config.columns.items():
+            cells = [
+                cell for s in sentences for own in s.columns[number - 1 :][:1] for cell in own or ()
+            ]
+            if cells and all(map(split_tag, cells)) and name not in self._columns_of_tags:
+                raise InputError(
+                    f"{sentences[0].place}the features need {name!r} in column {number}, which "
+                    "holds the tags. Give input with that column."
+                )
+
+    @cached_property
+    def _columns_of_tags(self) -> set[str]:
+        """The named columns that had a value like `O` or `B-city` in training, or are unused."""
+        keys, values = self.attributes
+        found = set()
+        for name in self.config.columns:
+            templates = [
+                s.template for s in self.recipe.slots if any(f.name == name for f, _ in s.parts)
+            ]
+            used = np.unique(keys[np.isin(keys[:, 0], templates), 1:]).tolist()
+            if not templates or any(split_tag(values[value]) for value in used):
+                found.add(name)
+        return found
 
     @cached_property
     def columns(self) -> TypeColumns:

@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 
 from finener.config import Config
+from finener.config.algorithms import unused_settings
 from finener.corpus.documents import Sentence, sentences_of
 from finener.cross_validation import held_out_recognizer
 from finener.errors import InputError
@@ -59,6 +60,9 @@ def tune(
 ) -> Tuning:
     """Find the settings with the best F1 on `dev` or, without it, pooled over k folds."""
     start = config or Config()
+    ignored = unused_settings(start.algorithm)
+    if "margin" in ignored:
+        raise InputError(f"tune searches no setting that {start.algorithm} reads. Use -a lbfgs.")
     documents = as_documents(corpus, start.lang)
     held_out = sentences_of(as_documents(dev, start.lang))
     splits: list[tuple[Any, Sequence[Sentence]]] = [(None, held_out)]
@@ -93,6 +97,7 @@ def tune(
             return trial
 
         names = [name for name in LADDERS if name != "miss_cost" or start.scheme != "plain"]
+        names = [name for name in names if name not in ignored]
         best, trials = climb({name: start.as_dict()[name] for name in names}, run)
     return Tuning(start.with_settings(best.settings), best, trials)
 

@@ -52,3 +52,8 @@ def test_a_bad_option_is_refused(cli, tmp_path, options, expected):
 def test_the_manual_lists_every_setting():
     manual = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     assert not [name for name in SETTINGS if f"| `{name}` |" not in manual]
+
+
+def test_a_pattern_after_p_may_hold_commas():
+    config = Config.load(None, [r"patterns=road:[AB] ?\d{1,3},line:U\d"])
+    assert config.patterns == {"road": r"[AB] ?\d{1,3}", "line": r"U\d"}

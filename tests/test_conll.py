@@ -89,3 +89,21 @@ def test_bad_paths_are_refused_before_any_work(cli, write, tmp_path):
     ]:
         result = cli("train", source, "-m", model, status=1)
         assert expected in error_line(result) and "iteration" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\ta\tO\tO\n2\tb\tO\tO\n\n" * 700 + "1\tKöln\tB-ORG\tB-LOC\n",
+        "1\tin\tO\tO\n2\tKöln\tB-ORG\tB-LOC\n",
+        "Köln\tB-ORG\tB-NP\nsiegt\tO\tB-VP\n",
+    ],
+    ids=["late", "nested", "chunks"],
+)
+def test_the_outer_entity_layer_is_read(write, text):
+    assert [span.label for _, spans in contents(write(text)) for span in spans] == ["ORG"]
+
+
+def test_an_empty_list_hides_no_other_fields_entities(write):
+    path = write('{"text": "in Hof", "entities": [], "label": [[3, 6, "c"]]}', "a.jsonl")
+    assert contents(path) == [(["in", "Hof"], [Span(1, 2, "c")])]

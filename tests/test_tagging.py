@@ -9,7 +9,7 @@ import pytest
 import spacy
 from support import FINENER, TEST, TRAIN, error_line, json_lines
 
-from finener import Entity, read_corpus
+from finener import Config, Entity, Recognizer, Sentence, Span, read_corpus
 from finener.files import BLANK_LINE, cut_pieces
 from finener.tagging.records import Record, paragraphs
 from finener.tagging.rendering import inline_record
@@ -167,3 +167,28 @@ def test_the_shortcut_for_plain_words_agrees_with_spacy(lang):
     words += [word.rstrip(".") for word in nlp.tokenizer.rules if word.rstrip(".").isalpha()]
     texts = [word + end for word in words for end in ("", ",", ".")]
     assert chunks.ChunkCutter(lang)(texts) == [tuple(t.text for t in nlp(x)) for x in texts]
+
+
+@pytest.mark.parametrize(
+    ("words", "text"),
+    [
+        (["in", "St", ".", "Gallen", "ist"], "in St. Gallen ist"),
+        (["bei", "Yahoo", "!", "Inc", "ist"], "bei Yahoo! Inc ist"),
+        (["in", "Baden-Baden", "ist"], "in Baden-Baden ist"),
+        (["in", "Bremen", "-", "Vahr", "ist"], "in Bremen-Vahr ist"),
+        (list("去IBM2024。"), "去IBM2024。"),
+    ],
+)
+@pytest.mark.parametrize("lang", ["xx", "de"])
+def test_a_training_sentence_is_found_again_in_raw_text(words, text, lang):
+    corpus = [Sentence(words, [Span(1, len(words) - 1, "X")])] * 3
+    (entity,) = Recognizer.train(corpus, Config(lang=lang)).tag(text)
+    assert entity.text == text[len(words[0]) : -len(words[-1])].strip()
+
+
+def test_a_table_is_of_texts_or_of_tokens_whatever_its_extension(cli, model, write):
+    texts = write(f"id\ttext\n1\t{TEXT}\n", "a.tsv")
+    tokens = write("sentence_id,text,label\n1,bei,O\n1,Köln,B-city\n", "a.csv")
+    for path in (texts, tokens):
+        (record,) = json_lines(cli("tag", "-m", model, path, "--to", "jsonl").stdout)
+        assert record["entities"][-1]["text"] == "Köln"

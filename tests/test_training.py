@@ -1,12 +1,14 @@
 import os
 import subprocess
 
+import numpy as np
 import pytest
 from benchmarks import crfsuite_peer
 from support import FINENER, REFERENCE, TEST, TRAIN, error_line, json_lines
 
 from finener import Config, FinenerError, Recognizer, Sentence, Span
 from finener.decoding.prediction import Decoding
+from finener.optimize.lbfgs import LBFGS
 
 
 @pytest.mark.parametrize(
@@ -79,6 +81,8 @@ def test_a_named_column_is_a_feature_and_is_then_required(cli, write, tmp_path):
     tagged = cli("tag", "-m", model, "--from", "conll", stdin="y NN\n\ny NE\n").stdout
     assert tagged == "y\tNN\tO\n\ny\tNE\tB-X\n\n"
     assert "need 'pos' in column 2" in error_line(cli("tag", "-m", model, stdin="y", status=1))
+    lacking = cli("tag", "-m", model, write("x O\ny B-X\n", "two.conll"), status=1)
+    assert "need 'pos' in column 2" in error_line(lacking)
     leak = cli("train", corpus, "-m", model, "-c", config, "-p", "columns=pos:3", status=1)
     assert "holds the tags" in error_line(leak)
 
@@ -94,3 +98,19 @@ def test_the_same_command_gives_the_same_bytes(tmp_path):
 def test_impossible_spans_are_refused(spans):
     with pytest.raises(FinenerError, match="overlaps another span or lies outside"):
         Recognizer.train([Sentence(["a", "b"], spans)])
+
+
+def test_the_line_search_never_evaluates_an_absurd_step():
+    tried = []
+
+    def almost_flat(weights, gradient):
+        """Its curvature is tiny until 50, so the second step aims far beyond that."""
+        tried.append(float(weights[0]))
+        excess = max(tried[-1] - 50, 0)
+        gradient[0] = -1 + 1e-5 * tried[-1] + 2 * excess
+        return 100 - tried[-1] + 5e-6 * tried[-1] ** 2 + excess**2
+
+    optimiser = LBFGS(almost_flat, np.zeros(1, np.float32), np.ones(1, np.float32), c1=0, c2=0)
+    for _ in range(100):
+        optimiser.step()
+    assert max(tried) < 1100 and optimiser.weights[0] == pytest.approx(50.5, abs=0.01)

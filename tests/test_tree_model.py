@@ -188,8 +188,9 @@ def test_alternatives_name_types_and_teach_them(write, tmp_path, structure):
     Recognizer.train(corpus, config).save(tmp_path / "m")
     recognizer = Recognizer.load(tmp_path / "m")
     assert recognizer.types == ["a", "city", "stop", "street"]
-    (found,) = recognizer.n_best([["Köln", "x"]], 2)
-    assert {one.spans[0].label for one in found} == {"city", "stop"}
+    (found,) = recognizer.n_best([Sentence(["Köln", "x"], [Span(0, 1, "?")])], 2, given="mentions")
+    labels = [one.spans[0].label for one in found]
+    assert labels[0] == "city" and (labels[1] == "stop" or structure == "chain")
 
 
 def test_any_type_below_a_coarse_label_is_scored_as_right(small):

@@ -1,6 +1,7 @@
 """Every setting, declared once with its type, default and help."""
 
 import math
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
@@ -169,7 +170,8 @@ def _checked(name: str, declared: Field[Any], value: Any) -> Any:
     """The value in its setting's type. Text is converted, as YAML and `-p` give only text."""
     container, kinds = get_origin(declared.type), get_args(declared.type)
     if container and isinstance(value, str):  # From -p: a,b or a:1,b:2
-        items = [item.strip() for item in value.split(",") if item.strip()]
+        comma = r",(?=[^,:{}]+:)" if container is dict else ","  # A pattern may hold commas.
+        items = [item.strip() for item in re.split(comma, value) if item.strip()]
         value = dict(item.partition(":")[::2] for item in items) if container is dict else items
     if container is tuple:
         if not isinstance(value, list | tuple):

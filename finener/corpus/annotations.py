@@ -22,7 +22,9 @@ def marks_of(fields: Fields, name: str | None = None) -> list[Any] | None:
     """The record's list of marked spans. None if nobody has annotated it."""
     if name not in (None, "annotations") or not isinstance(fields.get("annotations"), list):
         names = [name] if name else ENTITY_FIELDS
-        return next((fields[name] for name in names if isinstance(fields.get(name), list)), None)
+        lists = [fields[name] for name in names if isinstance(fields.get(name), list)]
+        filled = [marks for marks in lists if marks and isinstance(marks[0], dict | list)]
+        return next(iter(filled + lists), None)
     annotations = _finished(fields["annotations"])
     if not (annotations and isinstance(annotations[0], dict) and "result" in annotations[0]):
         return annotations or marks_of(fields | {"annotations": None})

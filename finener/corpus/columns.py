@@ -105,6 +105,7 @@ class Sample(NamedTuple):
         # A few words may look like tags, so the first column comes last, and must have types.
         first = [0] * (0 in tagged and any(tag[:2] in ("B-", "I-") for tag in self.columns[0]))
         tagged = named or [n for n in tagged if n] or first
+        tagged = [n for n in tagged if not _is_chunks(self.columns[n])] or tagged
         while len(tagged) > 1 and _is_second_layer(*(self.columns[n] for n in tagged[-2:])):
             tagged.pop()
         return tagged[-1] if tagged else None
@@ -137,10 +138,14 @@ def _types(tags: Cells) -> set[str]:
     return {parts[1] if (parts := split_tag(tag)) else tag for tag in set(tags)} - {*BLANKS}
 
 
+def _is_chunks(tags: Cells) -> bool:
+    return bool(_types(tags) & _CHUNK_TYPES)
+
+
 def _is_second_layer(outer: Cells, inner: Cells) -> bool:
     """Whether a column holds nested entities or predictions, beside the one before it."""
-    if OUTSIDE not in outer or _types(outer) & _CHUNK_TYPES:
+    if OUTSIDE not in outer or _is_chunks(outer):
         return False
     around = [own for own, tag in zip(outer, inner, strict=True) if tag not in (OUTSIDE, *BLANKS)]
-    is_inside = OUTSIDE not in around and len(around) < len(outer) - outer.count(OUTSIDE)
+    is_inside = OUTSIDE not in around and len(around) <= len(outer) - outer.count(OUTSIDE)
     return is_inside or bool(_types(outer) & _types(inner))

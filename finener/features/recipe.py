@@ -77,11 +77,16 @@ class Recipe:
         )
 
     def survey(self, sentences: Sequence[Sentence]) -> Survey:
-        habits = count_habits(sentence.words for sentence in sentences)
-        return Survey(habits, count_coverage(sentences, self.config, self.gazetteers, self.vectors))
+        return Survey(
+            _habits_in(sentences),
+            count_coverage(sentences, self.config, self.gazetteers, self.vectors),
+        )
+
+    def cutting_like(self, sentences: Sequence[Sentence]) -> Self:
+        return replace(self, habits=Habits.from_counts(_habits_in(sentences)))
 
     def informed(self, surveys: Iterable[Survey]) -> Self:
-        """With the corpus's way of cutting text. No label and no attribute depends on that."""
+        """With the corpus's way of cutting text. No attribute depends on that."""
         total = Survey(Counter(), Counter())
         for survey in surveys:
             total.habits.update(survey.habits)
@@ -99,7 +104,7 @@ class Recipe:
     def from_parts(cls, parts: Parts) -> Self:
         config = Config().with_settings(parts.mapping("settings"))
         habits = Habits(**parts.mapping("habits"))
-        for table in (habits.marks, habits.tokens, habits.words):
+        for table in (habits.marks, habits.tokens, habits.words, habits.run_on):
             require(isinstance(table, dict) and all(table), "habits")
         require(all(type(times) is int and times > 0 for times in habits.words.values()), "habits")
         require(len(config.gazetteers) <= MAX_LISTS, "settings")
@@ -109,3 +114,8 @@ class Recipe:
             WordVectors.from_parts(parts, cls(config)._cluster_counts) if config.vectors else None
         )
         return cls(config, habits, gazetteers, vectors)
+
+
+def _habits_in(sentences: Sequence[Sentence]) -> Counter[Any]:
+    entities = (s.words[span[0] : span[1]] for s in sentences for span in s.spans)
+    return count_habits((sentence.words for sentence in sentences), entities)

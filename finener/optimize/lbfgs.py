@@ -12,6 +12,7 @@ from finener.kernels import vectors
 from finener.optimize import Objective as Objective
 
 ARMIJO = 1e-4
+MOST_GROWTH = 20  # Of the weights' norm, in one step.
 WEIGHTS_PER_THREAD = 100_000
 
 
@@ -67,6 +68,7 @@ class LBFGS:
         return self._arrays() | {"history": np.array(self._history, int), "loss": self.loss}
 
     def restore(self, weights: Array, state: Mapping[str, Array]) -> None:
+        self.weight_norm = float(np.linalg.norm(weights))
         self.weights[:] = weights
         for name, array in self._arrays().items():
             array[:] = state[name]
@@ -100,6 +102,8 @@ class LBFGS:
         arguments = self.weights, self._steepest, self._direction, length, self._c1 > 0, self._trial
         expected, l1, l2 = np.sum(self._each_range(vectors.move, *arguments), axis=0)
         self._trial_norm = float(np.sqrt(l2))
+        if length and self._trial_norm > MOST_GROWTH * max(self.weight_norm, 10):
+            return np.inf, float(expected)  # Hopeless, and such scores are slow to normalise.
         loss = self._objective(self._trial, self._trial_gradient)
         return float(loss + self._c1 * l1 + self._c2 * l2), float(expected)
 

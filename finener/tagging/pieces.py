@@ -126,6 +126,7 @@ def _tag_conll(
             blocks.append(block)
     except InputError as error:
         fatal = str(error)
+    recognizer.model.check_columns(sentences)
     if formats.writes != "conll":
         return Tagged(_tag_as_text(recognizer, sentences, formats), [], fatal)
     predicted = iter(recognizer.predict(sentences, **formats.decoding))

@@ -58,6 +58,8 @@ class ChunkCutter:
         self._exceptions = self._spacy.rules if lang in PLAIN_WORD_LANGUAGES else None
 
     def __call__(self, chunks: list[str]) -> list[Words]:
+        if self._habits.by_character:
+            return [_cut_like(c, tuple(unicodedata.normalize("NFC", c))) for c in chunks]
         plain = list(map(self._plain, chunks))
         others = self._by_spacy([c for c, words in zip(chunks, plain, strict=True) if not words])
         return [words or next(others) for words in plain]

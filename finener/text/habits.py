@@ -20,10 +20,11 @@ LEAST_EVIDENCE = 5
 JOIN_FROM, CUT_BELOW = 0.4, 0.05
 LONGEST_WHOLE = 20  # In characters.
 LONGEST_ABBREVIATION = 5
+STOPS = frozenset(".!?。！？")
 
 _MARK = re.compile(r"([\W_])(?<!\1\1)(?!\1)")  # Runs, such as `...`, are left as they are.
 _ADDRESS = re.compile(rf"{URL}\S*|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.]*\w|&#?\w+;")
-_OPEN_CLASS = re.compile(r"[#@]\w|\w+(-\w+)+$|.*\d")  # The rules for marks cover these.
+_OPEN_CLASS = re.compile(r"[#@]\w|.*\d")  # The rules for marks cover these.
 
 
 def _kind(character: str) -> str:
@@ -42,12 +43,19 @@ def _is_ordinal(ending: str) -> bool:
     return re.fullmatch(r"[(\[]?\d\d?", ending) is not None
 
 
-def count_habits(sentences: Iterable[Sequence[str]]) -> Counter[Any]:
-    """The evidence in some sentences. The counts of several parts of a corpus add up."""
+def stop_key(word: str, stop: str) -> str:
+    return re.sub(r"\d+", "0", unicodedata.normalize("NFC", word)) + stop
+
+
+def count_habits(
+    sentences: Iterable[Sequence[str]], entities: Iterable[Sequence[str]] = ()
+) -> Counter[Any]:
+    """The evidence in some sentences and their entities. The counts of several parts add up."""
     tokens = list(chain.from_iterable(chain(words, " ") for words in sentences))
     counts, marks = Counter[Any](), set()
     for written, times in Counter(tokens).items():
         word = unicodedata.normalize("NFC", written)  # A combining accent is no mark.
+        counts["length", "one" if len(word) == 1 else "more"] += times * (word != " ")
         if UNSPACED.fullmatch(word):
             counts["word", word] += times
         elif len(word) == 1 and not word.isalnum() and word != " ":
@@ -69,6 +77,8 @@ def count_habits(sentences: Iterable[Sequence[str]]) -> Counter[Any]:
             counts["alone", setting] += times
         if mark == "." and before.isalpha() and len(before) <= LONGEST_ABBREVIATION:
             counts["apart", before + mark] += times
+    inner = (pair for words in entities for pair in pairwise(words[:-1]) if pair[1] in STOPS)
+    counts.update(("runs on", stop_key(*pair)) for pair in inner)
     return counts
 
 
@@ -77,13 +87,18 @@ class Habits:
     marks: dict[str, bool] = field(default_factory=dict)  # Is a mark in this setting joined?
     tokens: dict[str, bool] = field(default_factory=dict)  # Is `Str.` or `:-)` one token?
     words: dict[str, int] = field(default_factory=dict)  # Of scripts without spaces, with counts.
+    run_on: dict[str, bool] = field(default_factory=dict)  # `Yahoo!`: a stop inside an entity.
+    by_character: bool = False  # Every token is one, as in many Chinese corpora.
 
     @classmethod
     def from_counts(cls, counts: Counter[Any]) -> Self:
-        habits = cls()
+        is_spelt = counts["length", "more"] < counts["length", "one"] / 200
+        habits = cls(by_character=is_spelt and any(kind == "word" for kind, _ in counts))
         for (kind, text), times in sorted(counts.items()):
             if kind == "word":
                 habits.words[text] = times
+            elif kind == "runs on":
+                habits.run_on[text] = True
             elif kind in ("whole", "apart"):
                 whole, apart = counts["whole", text], counts["apart", text]
                 if max(whole, apart) > 1:
@@ -92,7 +107,10 @@ class Habits:
             elif kind in ("joined", "alone") and text != "a. " and text[::2] != "  ":
                 joined = counts["joined", text]
                 total = joined + counts["alone", text]
-                if total >= LEAST_EVIDENCE and not CUT_BELOW <= joined / total < JOIN_FROM:
+                is_plain = text == "a-a" and joined in (0, total)  # Hyphens matter most.
+                if (
+                    total >= LEAST_EVIDENCE or is_plain
+                ) and not CUT_BELOW <= joined / total < JOIN_FROM:
                     habits.marks[text] = joined / total >= JOIN_FROM
         return habits
 

@@ -10,7 +10,7 @@ import numpy as np
 from finener.arrays import Array, offsets
 from finener.caching import BatchCache
 from finener.text.chunks import ChunkCutter, Words
-from finener.text.habits import Habits
+from finener.text.habits import Habits, stop_key
 
 CACHED_CHUNKS = 100_000
 LONGEST_SENTENCE = 1000
@@ -38,6 +38,7 @@ class Tokenizer:
         from spacy.pipeline import Sentencizer
 
         self._cut = ChunkCutter(lang, habits)
+        self._run_on = habits.run_on if habits else {}
         self._chunks = BatchCache[Words](CACHED_CHUNKS)
         self._stops = np.zeros(0x110000, bool)
         self._stops[list(map(ord, Sentencizer.default_punct_chars))] = True
@@ -57,10 +58,11 @@ class Tokenizer:
 
         begins = np.zeros(len(words) + 1, bool)
         begins[first_tokens] = True
-        stops = np.flatnonzero(self._stops[codes[start]] & (end - start == 1))
-        begins[_after_stops(stops.tolist(), words, np.r_[False, start[1:] == end[:-1], False])] = (
-            True
-        )
+        stops = np.flatnonzero(self._stops[codes[start]] & (end - start == 1)).tolist()
+        if self._run_on:
+            stops = [at for at in stops if stop_key(words[at - 1], words[at]) not in self._run_on]
+        attached = np.r_[False, start[1:] == end[:-1], False]
+        begins[_after_stops(stops, words, attached)] = True
         sentences = np.flatnonzero(begins)
         for long in np.flatnonzero(np.diff(sentences) > LONGEST_SENTENCE):
             begins[sentences[long] : sentences[long + 1] : LONGEST_SENTENCE] = True

@@ -28,7 +28,7 @@ def logged(bench: Bench, *command: object) -> list[dict[str, float]]:
 def same_loss(bench: Bench, corpus: str, c1: float) -> list[object]:
     """The command that stops at the first iteration within 1% of CRFsuite's last loss."""
     goal = 1.01 * bench.peer_training(corpus, c1)["loss"]
-    for limit in (40, 80, 300):
+    for limit in (35, 140, 400):
         for step in logged(bench, *reference(bench, corpus, c1, limit)):
             if step["loss"] <= goal:
                 return reference(bench, corpus, c1, int(step["iteration"]))
