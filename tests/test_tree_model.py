@@ -210,3 +210,13 @@ def test_several_types_obey_pins_and_survive_saved_predictions(cli, write, tmp_p
     scores = json.loads(cli(*command, "--predictions", saved).stdout)
     assert [level["f1"] for level in scores["levels"]] == [1, 1]
     assert json.loads(cli("eval", saved, "--json").stdout)["per_type"] == scores["per_type"]
+
+
+def test_a_taxonomy_may_stand_above_the_types_that_a_separator_derives(write):
+    config = Config(taxonomy=str(write("loc\tthing\n", "t.tsv")), separator="-")
+    corpus = [Sentence(["Hof"], [Span(0, 1, "loc-city")])]
+    assert Recognizer.train(corpus, config).predict([["Hof"]])[0][0].path == (
+        "thing",
+        "loc",
+        "loc-city",
+    )

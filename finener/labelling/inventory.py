@@ -13,18 +13,18 @@ from finener.labelling.allowed import ANY, OR
 def taxonomy_of(types: Collection[str], listed: Hierarchy | None, separator: str) -> Hierarchy:
     """The listed taxonomy and the edges that the separator implies. Other types are roots."""
     edges: dict[tuple[str, str], None] = {}
-    if listed:
-        if listed.index.keys().isdisjoint(types):
-            raise InputError(
-                f"the taxonomy has none of the corpus's types, such as {min(types)!r}. "
-                f"{suggest(min(types), listed.names[:50])}"
-            )
-        edges |= {(listed.names[c], listed.names[p]): None for c, p in listed.edges.tolist()}
     for child in sorted(types) if separator else ():
         while parent := child.rpartition(separator)[0]:
             edges[child, parent], child = None, parent
     if separator and not edges:
         raise InputError(f"no type has a parent before the separator {separator!r}. Check it.")
+    if listed:
+        if listed.index.keys().isdisjoint([*types, *(parent for _, parent in edges)]):
+            raise InputError(
+                f"the taxonomy has none of the corpus's types, such as {min(types)!r}. "
+                f"{suggest(min(types), listed.names[:50])}"
+            )
+        edges |= {(listed.names[c], listed.names[p]): None for c, p in listed.edges.tolist()}
     return Hierarchy.from_edges(edges, [*(listed.names if listed else ()), *sorted(types)])
 
 
