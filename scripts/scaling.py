@@ -130,6 +130,9 @@ class ListEngine:
     def objective(self, shards: Any, places: Any, n_weights: int) -> Any:
         return list(places)
 
+    def release(self, shards: list[Any]) -> None:
+        shards.clear()
+
 
 class Shards:
     """The first `count` shards of a corpus, as a model of those alone."""
