@@ -204,9 +204,9 @@ def plot(found: dict[str, list[Point]], path: Path) -> None:
             points = [(getattr(p, across), p.seconds) for p in found[title] if p.line == line]
             style = {"linestyle": "--", "fillstyle": "none"} if "projected" in line else {}
             axes.plot(*zip(*points, strict=True), marker="o", label=line, **style)
-        axes.set_xscale("log", base=2 if across == "workers" else 10)
-        axes.xaxis.set_major_formatter(EngFormatter())
-        axes.xaxis.set_minor_formatter(EngFormatter() if across == "tokens" else "")
+        axes.set_xscale("log", base=10 if across == "weights" else 2)
+        axes.xaxis.set_major_formatter(EngFormatter(places=0))
+        axes.xaxis.set_minor_formatter("")
         axes.set(title=f"Against {title}", xlabel=across, ylabel="seconds an iteration", ylim=0)
         axes.legend()
     figure.savefig(path, dpi=100)
