@@ -11,7 +11,6 @@ from finener.errors import InputError
 PREFIXED = "prefixed"  # B-city I-city O
 BARE = "bare"  # city city O
 PLAIN = "plain"  # NN VB DT: one label a token, and no entities.
-STYLES = (PREFIXED, BARE, PLAIN)
 
 UNKNOWN = "?"
 BLANKS = ("", "_", "-")
