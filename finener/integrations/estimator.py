@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from finener.arrays import Array, offsets
 from finener.config import Config
@@ -25,6 +23,15 @@ from finener.integrations.crfsuite_output import shown_names
 from finener.integrations.items import batches
 from finener.recognizer import Recognizer
 from finener.training.progress import Iteration
+
+try:
+    from sklearn.base import BaseEstimator
+    from sklearn.exceptions import NotFittedError
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "CRF needs scikit-learn. In finener's folder, run: pip install '.[sklearn]'",
+        name=error.name,
+    ) from error
 
 BATCHES_PER_LATTICE = 16
 
@@ -143,7 +150,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]
             entry = {"num": step.iteration, "loss": step.loss, "time": step.seconds - before}
             entry |= {"active_features": step.active, "error_norm": step.gradient_norm}
             log.iterations.append(entry | ({} if step.dev_f1 is None else {"dev_f1": step.dev_f1}))
-            if self.verbose:
+            if self.verbose:  # sklearn-crfsuite prints too, and notebooks show no log.
                 print("  ".join(f"{name}={n:.6g}" for name, n in log.iterations[-1].items()))
 
         recognizer = Recognizer.train(
