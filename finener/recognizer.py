@@ -21,6 +21,7 @@ from finener.decoding.binding import BindingLists
 from finener.decoding.comparison import (
     over_shared_tokens,
     raw_text,
+    scorable,
     score_model,
     with_all_spans,
     with_coarse_settled,
@@ -36,6 +37,7 @@ from finener.evaluate.passages import passages_of
 from finener.features.extractor import Extractor
 from finener.files import PathLike
 from finener.labelling.allowed import ANY
+from finener.labelling.labels import literal
 from finener.model import Model
 from finener.model_file import read_parts, write_parts
 from finener.text.tokenizer import Tokenizer
@@ -223,8 +225,9 @@ class Recognizer:
             else (with_all_spans(sentence), next(in_tokens))
             for sentence, text in zip(sentences, texts, strict=True)
         ]
-        gold = [with_coarse_settled(*pair, self.model.inventory) for pair in pairs]
-        return gold, [found for _, found in pairs]
+        meaning = self.model.inventory.meant_by if self.model.inventory else literal
+        pairs = [(gold, scorable(gold, found, meaning)) for gold, found in pairs]
+        return [with_coarse_settled(*pair, meaning) for pair in pairs], [f for _, f in pairs]
 
     def score(
         self, gold: Sequence[Sentence], predicted: Sequence[Sequence[Prediction]]

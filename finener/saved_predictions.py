@@ -14,9 +14,9 @@ from finener.corpus.json_objects import object_texts, parse_object
 from finener.corpus.layouts import detect_layout
 from finener.corpus.options import AS_FOUND, Reading
 from finener.corpus.reading import JSON_START, column_documents
-from finener.corpus.tags import PLAIN, PREFIXED, read_tags, style_of
+from finener.corpus.tags import BARE, PLAIN, PREFIXED, read_tags, style_of
 from finener.cross_validation import CrossValidation
-from finener.decoding.comparison import score_model
+from finener.decoding.comparison import scorable, score_model
 from finener.decoding.prediction import Prediction
 from finener.errors import InputError
 from finener.evaluate.analysis import Analysis
@@ -46,10 +46,12 @@ def _from_columns(piece: Piece, reading: Reading) -> Analysis:
     documents = list(column_documents([piece], reading))
     sentences = sentences_of(documents)
     columns = [sentence.columns[added[0] - 1] or () for sentence in sentences]
-    style = PLAIN if layout.style == PLAIN else style_of(tag for tags in columns for tag in tags)
+    has_prefixes = style_of(tag for tags in columns for tag in tags) == PREFIXED
+    style = PLAIN if layout.style == PLAIN else PREFIXED if has_prefixes else BARE
     predicted = [_predicted(*pair, style) for pair in zip(sentences, columns, strict=True)]
     if added[1:]:
         predicted = list(map(_with_confidence, sentences, predicted))
+    predicted = list(map(scorable, sentences, predicted))
 
     scores = score_model(None, sentences, predicted)
     shared = any(of["gold"] and of["predicted"] for of in scores["per_type"].values())

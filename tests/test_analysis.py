@@ -232,3 +232,27 @@ def test_only_predictions_for_the_same_corpus_are_compared(cli, write):
     assert "2 documents" in error_line(cli("eval", one, one, status=1))
     cli("eval", first, first, first, status=2)
     cli("eval", first, "--recall-bias", 1, status=2)
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted", "counts"),
+    [
+        ("? ? O", "B-X I-X O", (0, 0, 0)),
+        ("B-X|O O O", "B-X O O", (0, 0, 0)),
+        ("B-X ? O", "B-X I-X O", (1, 1, 1)),
+        ("? I-X O", "B-X I-X O", (1, 1, 1)),
+        ("B-X|O O O", "B-Y O O", (0, 1, 0)),
+        ("? O O", "B-X I-X O", (0, 1, 0)),
+        ("? B-X O", "B-X I-X O", (1, 1, 0)),
+        ("? B-X I-X", "O B-X O", (1, 1, 0)),
+    ],
+)
+def test_a_prediction_is_wrong_only_where_unsure_tags_rule_it_out(write, gold, predicted, counts):
+    rows = "".join(f"w {a} {b}\n" for a, b in zip(gold.split(), predicted.split(), strict=True))
+    scores = read_predictions(write(rows), tag_column=2).scores
+    assert (scores["gold"], scores["predicted"], scores["correct"]) == counts
+
+
+def test_a_model_is_not_blamed_for_entities_at_unsure_tokens(recognizer, write):
+    scores = recognizer.evaluate(write("in O\nKöln ?\n\nin O\nKöln B-city\n"))
+    assert (scores["predicted"], scores["f1"]) == (1, 1)

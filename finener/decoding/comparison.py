@@ -6,6 +6,7 @@ from typing import Any
 
 from finener.corpus.alignment import Cuts
 from finener.corpus.documents import Entity, Excerpt, Sentence, Span
+from finener.corpus.schemes import split_tag
 from finener.decoding.prediction import Prediction, as_spans
 from finener.evaluate.levels import score_types
 from finener.labelling.allowed import ANY
@@ -59,12 +60,41 @@ def settled(gold: Iterable[Span], found: Iterable[Prediction], meaning: Meaning)
     return spans
 
 
+def scorable(
+    sentence: Sentence, found: list[Prediction], meaning: Meaning = literal
+) -> list[Prediction]:
+    """One that unsure tags allow is neither right nor wrong, but for the gold spans inside it."""
+    if not sentence.unsure:
+        return found
+    kept = []
+    for one in found:
+        tokens = range(one.start, one.end)
+        touched = [span for span in sentence.spans if span.start < one.end and one.start < span.end]
+        if (
+            any(at in sentence.unsure for at in tokens)
+            and all(one.start <= span.start and span.end <= one.end for span in touched)
+            and all(_may_hold(sentence, at, one, meaning) for at in tokens)
+        ):
+            kept += [one._replace(start=span.start, end=span.end) for span in touched]
+        else:
+            kept.append(one)
+    return kept
+
+
+def _may_hold(sentence: Sentence, at: int, one: Prediction, meaning: Meaning) -> bool:
+    tags = sentence.unsure.get(at, [sentence.tags[at]])
+    prefixes = "BIES" if at == one.start else "IE"
+    return not tags or any(
+        prefix in prefixes and (label == ANY or one.label in meaning(label))
+        for prefix, label in filter(None, map(split_tag, tags))
+    )
+
+
 def with_coarse_settled(
-    sentence: Sentence, found: Iterable[Prediction], inventory: Inventory | None
+    sentence: Sentence, found: Iterable[Prediction], meaning: Meaning
 ) -> Sentence:
     if sentence.plain or not any(span.label.endswith(ANY) for span in sentence.spans):
         return sentence
-    meaning = inventory.meant_by if inventory else literal
     return replace(sentence, spans=settled(sentence.spans, found, meaning))
 
 
