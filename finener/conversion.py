@@ -5,13 +5,14 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 from finener.config import Config
+from finener.corpus.alignment import as_text
 from finener.corpus.conll import DOCSTART, DOCUMENT_MARK
 from finener.corpus.doc_bin import doc_bin_bytes
-from finener.corpus.documents import Document, Excerpt, Sentence, Span, sentences_of
+from finener.corpus.documents import Document, Sentence, Span, sentences_of
 from finener.corpus.json_corpus import DOCUMENT_FIELD, OFFSETS_FIELD
 from finener.corpus.notes import Kind, Notes
 from finener.corpus.schemes import OUTSIDE, tags_from_spans
@@ -137,16 +138,11 @@ def _as_text(document: Document) -> tuple[str, list[Sentence]]:
     first = document.sentences[0]
     if first.plain:
         raise InputError(f"{first.place}plain labels are not entities. Use --to tokens or conll.")
-    if first.excerpt:
-        return first.excerpt.text, list(map(replace, document.sentences))
-    text = "\n".join(" ".join(sentence.words) for sentence in document.sentences)
-    sentences, at = [], 0
-    for sentence in document.sentences:
-        *starts, at = accumulate((len(word) + 1 for word in sentence.words), initial=at)
-        ends = [start - 1 for start in [*starts[1:], at]]
-        excerpt = Excerpt(text, starts, ends, list(sentence.spans), tokens_given=True)
-        sentences.append(replace(sentence, excerpt=excerpt))
-    return text, sentences
+    sentences = (
+        list(map(replace, document.sentences)) if first.excerpt else as_text(document.sentences)
+    )
+    assert sentences[0].excerpt
+    return sentences[0].excerpt.text, sentences
 
 
 def _json_record(document: Document) -> dict[str, Any]:

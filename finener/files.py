@@ -20,9 +20,13 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 STDIN = "-"
 MAX_RECORD = 200_000_000  # Characters in a line, a paragraph or a sentence of columns.
+UNDECODED = "\ud800"  # Stands for bytes that are not text. No valid text holds it.
 NEWLINE = r"(?:\r\n|\r(?!\n)|\n)"
 LINE_END = re.compile(NEWLINE)
 BLANK_LINE = re.compile(rf"{NEWLINE}[ \t]*{NEWLINE}")
+OTHER_ENCODING = "or name its encoding with --encoding, such as cp1252 or utf-16"
+
+codecs.register_error("finener", lambda error: (UNDECODED, cast(UnicodeDecodeError, error).end))
 
 
 class Piece(NamedTuple):
@@ -77,7 +81,7 @@ def cut_pieces(
         yield Piece(rest, name, line)
 
 
-def read_text(path: PathLike, encoding: str = "utf-8", limit: float = math.inf) -> str:
+def read_text(path: PathLike, encoding: str | None = None, limit: float = math.inf) -> str:
     texts, size = [], 0
     for text in read_available(path, encoding):
         texts.append(text)
@@ -86,32 +90,39 @@ def read_text(path: PathLike, encoding: str = "utf-8", limit: float = math.inf) 
     return "".join(texts)
 
 
-def read_bytes(path: PathLike) -> bytes:
+def read_bytes(path: PathLike, most: int) -> bytes:
+    """Stops soon after `most` bytes."""
     with _opened(path) as read:
-        return b"".join(iter(lambda: read(1 << 20), b""))
+        data = bytearray()
+        while len(data) <= most and (part := read(1 << 20)):
+            data += part
+        return bytes(data)
 
 
-def read_available(path: PathLike, encoding: str, size: int = 1 << 20) -> Iterator[str]:
-    """Whatever text each read brings, without a byte-order mark. No CRLF is cut in two."""
-    name, line = display_name(path), 1
-    mend = "Save it as UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16."
-    decoder, is_start = _decoder(encoding), True
+def read_available(
+    path: PathLike, encoding: str | None = None, size: int = 1 << 20, *, strict: bool = True
+) -> Iterator[str]:
+    """Whatever text each read brings, without a byte-order mark. No CRLF is cut in two.
+
+    With no `encoding`, the file is one that must be UTF-8. Unless `strict`, bad bytes and NULs
+    come as UNDECODED.
+    """
+    mend = f"Save it as UTF-8, {OTHER_ENCODING}." if encoding else "Save it as UTF-8."
+    encoding, line, is_start = encoding or "utf-8", 1, True
+    decoder = _decoder(encoding)
     with _opened(path) as read:
         while True:
-            data, fault = read(size), ""
-            try:
-                text = decoder.decode(data, final=not data)
-            except UnicodeDecodeError as error:
-                text = error.object[: error.start].decode(encoding, "replace")
-                fault = f"not {encoding} text"
+            text = decoder.decode(data := read(size), final=not data)
             if is_start and text:
                 text, is_start = text.removeprefix("\ufeff"), False
-            if (at := text.find("\0")) >= 0:
-                text, fault = text[:at], f"a NUL byte, so not {encoding} text"
+            marked = text.replace("\0", UNDECODED)
+            if strict and (at := marked.find(UNDECODED)) >= 0:
+                yield text[:at]
+                place = f"{display_name(path)}:{line + count_lines(text[:at])}"
+                cause = "a NUL byte, so " if text[at] == "\0" else ""
+                raise InputError(f"{place}: {cause}not {encoding} text. {mend}")
             line += count_lines(text)
-            yield text
-            if fault:
-                raise InputError(f"{name}:{line}: {fault}. {mend}")
+            yield marked
             if not data:
                 return
 
@@ -121,7 +132,7 @@ def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
         "a".encode(encoding)  # Also refuses the codecs that are not for text.
     except (LookupError, ValueError):
         raise InputError(f"unknown encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
-    return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), False)
+    return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("finener"), False)
 
 
 @contextmanager

@@ -88,6 +88,22 @@ def test_raw_text_and_its_other_fields_survive(cli, write, tmp_path):
     assert back.items() >= record.items()
 
 
+def test_tokens_of_odd_white_space_survive_a_spacy_file(cli, write, tmp_path):
+    text = "\u00a0\tO\na\tB-X\n\u00a0\tI-X\n\n\u3000\tB-X\nb\tO\nc\u00a0\tB-X\n\n"
+    cli("convert", write(text), "-o", tmp_path / "a.spacy")
+    assert cli("convert", tmp_path / "a.spacy").stdout == text
+    gap = Doc(Vocab(), ["5", "\u00a0", "km"], [False] * 3, ents=["B-X", "I-X", "I-X"])
+    assert contents(write(DocBin(docs=[gap]).to_bytes(), "b.spacy")) == [
+        (["5", "km"], [Span(0, 2, "X")])
+    ]
+
+
+def test_a_spacy_file_may_not_unpack_past_the_limit(cli, write, monkeypatch):
+    monkeypatch.setattr("finener.corpus.doc_bin.MAX_BYTES", 10_000)
+    path = write(DocBin(docs=[Doc(Vocab(), ["a"] * 1000)]).to_bytes(), "a.spacy")
+    assert "over 10,000 bytes unpacked" in error_line(cli("check", path, status=1))
+
+
 def test_what_spacy_leaves_unlabelled_is_not_learnt_as_outside(cli, write):
     partly = Doc(Vocab(), ["a", "b", "c"], ents=["B-X", None, "O"])
     path = write(DocBin(docs=[partly, Doc(Vocab(), ["d"])]).to_bytes(), "a.spacy")

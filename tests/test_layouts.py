@@ -35,6 +35,8 @@ CONLLU = """# sent_id = 1
         "sep=;\nMy corpus;;\n;;\ntag;note;token\nO;;in\nB-LOC;a, b;Köln\nI-LOC;;Süd\n;;\nO;;ja\n",
         ",sent,token,label,remark\n0,a,in,O,\n1,a,Köln,B-LOC,sure\n2,a,Süd,I-LOC,\n3,b,ja,O,\n",
         "My corpus\n\nsent\tword\ttag\n1\tin\tO\n1\tKöln\tB-LOC\n\n1\tSüd\tI-LOC\n2\tja\tO",
+        "sent,token,tag\n1,in,O\n１,Köln,B-LOC\n1,Süd,I-LOC\n２,ja,O\n",
+        "7,in,O\n７,Köln,B-LOC\n7,Süd,I-LOC\n8,ja,O\n",
         "7,in,O\n7,Köln,B-LOC\n7,Süd,I-LOC\n8,ja,O\n",
         "in, O\nKöln, B-LOC\nSüd, I-LOC\n\nja, O\n",
         "s1\t1\tin\tO\ns1\t2\tKöln\tB-LOC\ns1\t3\tSüd\tI-LOC\ns2\t1\tja\tO\n",
@@ -118,6 +120,16 @@ def test_tags_with_no_o_are_plain_labels(write):
     (sentence,) = sentences_of(read_corpus(write("the DT\ndog NN\nfood NN\n? ?\n")))
     assert sentence.plain and [span.label for span in sentence.spans] == ["DT", "NN", "NN", "?"]
     assert contents(write("I O\nrun V\n"), tag_style="plain")[0][1][0] == Span(0, 1, "O")
+
+
+def test_a_part_of_speech_may_be_named_o(write):
+    tags = ["O", "V", "D", "N", "N", "P", "D", "A", "N", ","]
+    sentence, *_ = sentences_of(
+        read_corpus(write(("".join(f"w\t{tag}\n" for tag in tags) + "\n") * 3))
+    )
+    assert sentence.plain and [span.label for span in sentence.spans] == tags
+    citation = "a\tAUTHOR\n" * 8 + ":\tO\n" + "b\tTITLE\n" * 20
+    assert contents(write(citation))[0][1] == [Span(0, 8, "AUTHOR"), Span(9, 29, "TITLE")]
 
 
 def test_a_named_feature_column_is_never_taken_for_the_tags(cli, write, tmp_path):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 import spacy
@@ -192,3 +193,72 @@ def test_a_table_is_of_texts_or_of_tokens_whatever_its_extension(cli, model, wri
     for path in (texts, tokens):
         (record,) = json_lines(cli("tag", "-m", model, path, "--to", "jsonl").stdout)
         assert record["entities"][-1]["text"] == "Köln"
+
+
+def test_a_tsv_of_classified_texts_is_not_read_as_tokens(cli, model, write):
+    path = write(f"text\tlabel\n{TEXT}\tjam\n", "a.tsv")
+    (record,) = json_lines(cli("tag", "-m", model, path, "--to", "jsonl").stdout)
+    assert (record["label"], record["entities"][-1]["text"]) == ("jam", "Köln")
+
+
+@pytest.mark.parametrize("brackets", ["{}", "[{}]"])
+def test_copied_numbers_keep_their_value(cli, model, brackets):
+    numbers = ["1e999", "-1e-999", "0.12345678901234567890123", "9007199254740993.0", "9" * 5000]
+    line = f'{{"text": "a", "entities": [], "n": [0.1, {", ".join(numbers)}]}}'
+    exactly = json.JSONDecoder(parse_float=Decimal, parse_int=Decimal).decode
+    for command in (["tag", "-m", model], ["convert", "-", "--to", "jsonl"]):
+        output = cli(*command, "--from", "jsonl", stdin=brackets.format(line)).stdout
+        assert exactly(output)["n"] == exactly(line)["n"]
+
+
+def test_a_field_with_the_name_of_a_result_is_kept(cli, model, write):
+    table = write("text,entities,sentences,source,input_entities\nin Köln,a,b,c,d\n", "a.csv")
+    (record,) = json_lines(cli("tag", "-m", model, table, "--n-best", 1).stdout)
+    names = "input_entities", "input_sentences", "source", "input_input_entities"
+    assert [record[name] for name in names] == ["a", "b", "c", "d"]
+    assert record["entities"][0]["text"] == "Köln" and record["sentences"][0]["end"] == 7
+    tagged = write(json.dumps(record), "a.jsonl")
+    assert json_lines(cli("tag", "-m", model, tagged, "--n-best", 1).stdout) == [record]
+
+
+@pytest.mark.parametrize(
+    ("form", "content", "line"),
+    [
+        ("text", b"a\n\nK\xf6ln\n\nb\n", 3),
+        ("lines", b"a\nK\0ln\nb\n", 2),
+        ("jsonl", b'{"text": "a"}\n{"text": "K\xf6ln"}\n{"text": "b"}\n', 2),
+        ("csv", b"text,note\na,\nc,K\xf6ln\nb,\n", 3),
+        ("conll", b"a O\n\nK\xf6ln O\n\nb O\n", 3),
+        ("conll", b"a O\r\n\r\nc O\r\nSan Remo O\r\nd O\r\n\r\nb O\r\n", 4),
+        ("conll", b"sentence,token,tag\n1,a,O\n2,c,O\n2,d,O,O\n2,e,O\n3,b,O\n", 4),
+        ("conll", b'sentence,token,tag\n1,a,O\n2,c,O\n2,"d"d,O\n3,b,O\n', 4),
+    ],
+)
+def test_bad_bytes_and_ragged_rows_stop_or_are_skipped(cli, model, form, content, line):
+    command = "tag", "-m", model, "--from", form, "--to", "jsonl"
+    stopped = cli(*command, stdin=content, status=1)
+    assert f"<stdin>:{line}: " in error_line(stopped)
+    skipped = cli(*command, "--on-error", "skip", stdin=content, status=1)
+    first, bad, last = json_lines(skipped.stdout)
+    assert (first["text"], bad["source"], last["text"]) == ("a", f"<stdin>:{line}", "b")
+    assert f"skipped: <stdin>:{line}: {bad['error']}" in skipped.stderr
+
+
+def test_in_columns_a_comment_stands_for_a_skipped_sentence(cli, model, write):
+    path = write("a O\n\nSan Remo O\n\nb O\n")
+    first, bad, last, _ = cli(
+        "tag", "-m", model, path, "--on-error", "skip", status=1
+    ).stdout.split("\n\n")
+    assert (first, last) == ("a\tO\tO", "b\tO\tO") and bad.startswith(f"# error: {path}:3: ")
+
+
+def test_in_one_column_a_token_may_hold_spaces(cli, model, write):
+    output = cli("tag", "-m", model, write("# id = 7\nin\nSan Remo\n\n#\n")).stdout
+    assert [line.split("\t")[0] for line in output.split("\n")[:5]] == [
+        "# id = 7",
+        "in",
+        "San Remo",
+        "",
+        "#",
+    ]
+    assert output.count("\t") == 3

@@ -3,7 +3,8 @@
 import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from finener.corpus.documents import Entity, Excerpt, Sentence, Span
@@ -29,6 +30,15 @@ class Cuts(NamedTuple):
         starts, ends = sorted([*self.starts, *inside]), sorted([*self.ends, *inside])
         return self._replace(starts=starts, ends=ends)
 
+    def trimmed(self, entity: Entity) -> Entity:
+        """Without white space at its edges, unless that is in tokens that the file gave."""
+        start, text = entity.end - len(entity.text.lstrip()), entity.text.strip()
+        if text != entity.text and self.given:
+            first, end, _ = self.span(entity)
+            if first < end and (self.starts[first], self.ends[end - 1]) == entity[:2]:
+                start, text = entity.start, entity.text
+        return Entity(start, start + len(text), text, entity.label)
+
     def span(self, entity: Entity, first: int = 0) -> Span:
         """The entity's tokens, counted from the token `first`."""
         start, end = bisect_left(self.starts, entity.start), bisect_right(self.ends, entity.end)
@@ -51,16 +61,12 @@ def cut_texts(texts: Sequence[str], tokenizer: Callable[[Sequence[str]], "Tokens
     return cuts
 
 
-def trimmed(entity: Entity) -> Entity:
-    start, text = entity.end - len(entity.text.lstrip()), entity.text.strip()
-    return Entity(start, start + len(text), text, entity.label)
-
-
 def marked_sentences(
     text: str, cuts: Cuts, entities: Iterable[Entity], path: str = "", line: int = 0
 ) -> Iterator[Sentence]:
     """The text's sentences, with tokens split and sentences joined so that every entity fits."""
-    entities = sorted(dict.fromkeys(map(trimmed, entities)), key=lambda entity: entity[:2])
+    entities = (entity for entity in map(cuts.trimmed, entities) if entity.text)
+    entities = sorted(dict.fromkeys(entities), key=lambda entity: entity[:2])
     cuts, low, taken = cuts.fitted(entities), 0, 0
     own, reach = list[Span](), 0
     for next_start in [*cuts.sentences[1:], len(text)]:
@@ -72,6 +78,18 @@ def marked_sentences(
             excerpt = Excerpt(text, cuts.starts[low:high], cuts.ends[low:high], own, cuts.given)
             yield Sentence(_words(excerpt), longest(own), (), path, line, excerpt=excerpt)
             low, own = high, []
+
+
+def as_text(sentences: Sequence[Sentence]) -> list[Sentence]:
+    """With excerpts of one text: their words joined by spaces, a sentence on each line."""
+    text, placed, at = "\n".join(" ".join(sentence.words) for sentence in sentences), [], 0
+    for sentence in sentences:
+        *starts, at = accumulate((len(word) + 1 for word in sentence.words), initial=at)
+        ends = [start - 1 for start in [*starts[1:], at]]
+        excerpt = Excerpt(text, starts, ends, list(sentence.spans), tokens_given=True)
+        lines = sentence.lines or range(sentence.line, sentence.line + len(starts))
+        placed.append(replace(sentence, excerpt=excerpt, lines=lines))
+    return placed
 
 
 def longest(spans: Sequence[Span]) -> list[Span]:

@@ -1,5 +1,7 @@
 """spaCy's `.spacy` files."""
 
+import re
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,14 +14,20 @@ from finener.corpus.tags import UNKNOWN
 from finener.errors import InputError
 from finener.files import PathLike, display_name, read_bytes
 
+MAX_BYTES = 2 << 30  # Unpacked.
+
 _MISSING = 0  # Token.ent_iob for a token that nobody has labelled.
+# spaCy makes a token of each gap. A no-break space between plain ones is a corpus's own token.
+_SPACE_AS_WORD = re.compile(r"(?<![^ \n])[^\S \t\r\n]+(?![^ \n])")
 
 
 def doc_bin_documents(path: PathLike, reading: Reading, notes: Notes) -> Iterator[Document]:
     """A document's number, from 1, stands for its line. `tag_column` names a span group."""
     name, group = display_name(path), reading.tag_column
-    for number, doc in enumerate(_docs(read_bytes(path), name), start=1):
-        tokens = [token for token in doc if not token.text.isspace()]
+    for number, doc in enumerate(_docs(path), start=1):
+        text = doc.text
+        words = {found.span() for found in _SPACE_AS_WORD.finditer(text)}
+        tokens = [t for t in doc if not t.text.isspace() or (t.idx, t.idx + len(t)) in words]
         if not (group in doc.spans if group else doc.has_annotation("ENT_IOB")):
             notes.add(Kind.unannotated_record, name, number)
         elif tokens:
@@ -29,10 +37,9 @@ def doc_bin_documents(path: PathLike, reading: Reading, notes: Notes) -> Iterato
             entities = [
                 Entity(span.start_char, span.end_char, span.text, span.label_)
                 for span in (doc.spans[group] if group else doc.ents)
-                if span.text.strip()
             ]
             cuts = Cuts(starts, ends, firsts, given=True)
-            sentences = list(marked_sentences(doc.text, cuts, entities, name, number))
+            sentences = list(marked_sentences(text, cuts, entities, name, number))
             unknown = {token.idx for token in tokens if not group and token.ent_iob == _MISSING}
             for sentence in sentences if unknown else ():
                 _mark_unknown(sentence, unknown)
@@ -74,13 +81,16 @@ def _tokens(text: str, sentences: list[Sentence]) -> list[list[Any]]:
     return tokens
 
 
-def _docs(data: bytes, name: str) -> Iterator[Any]:
+def _docs(path: PathLike) -> Iterator[Any]:
     from spacy.tokens import DocBin
     from spacy.vocab import Vocab
 
+    name, data = display_name(path), read_bytes(path, MAX_BYTES)
     try:
+        if max(len(data), len(zlib.decompressobj().decompress(data, MAX_BYTES + 1))) > MAX_BYTES:
+            raise InputError(f"{name}: over {MAX_BYTES:,} bytes unpacked, the limit. Split it.")
         yield from DocBin().from_bytes(data).get_docs(Vocab())
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, zlib.error):
         raise InputError(f"{name}: not a .spacy file, or a damaged one. Export it again.") from None
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import chain, groupby, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from finener.corpus.alignment import Cuts, cut_texts, marked_sentences, trimmed
+from finener.corpus.alignment import Cuts, cut_texts, marked_sentences
 from finener.corpus.annotations import ENTITY_FIELDS, is_refused, marks_of, read_entities
 from finener.corpus.documents import Document, Entity, Sentence, sentences_of
 from finener.corpus.json_objects import Fields, object_texts, parse_object, text_of
@@ -39,7 +39,7 @@ class _Marked(NamedTuple):
     def document(self, cuts: Cuts, notes: Notes) -> Document:
         sentences = list(marked_sentences(self.text, cuts, self.entities, *self.place))
         for entity in self.entities:
-            if (inner := trimmed(entity)) != entity:
+            if (inner := cuts.trimmed(entity)) != entity:
                 notes.add(Kind.edge_space, *self.place, _quoted(entity))
             if not cuts.fits(inner):
                 notes.add(Kind.cut_token, *self.place, _quoted(inner))
@@ -108,7 +108,7 @@ def _record(piece: Piece, reading: Reading, notes: Notes) -> _Marked | _Tagged |
             notes.add(Kind.unannotated_record, piece.path, piece.line)
         else:
             marked = _marked(fields, marks, piece, reading.text_field)
-            return marked if marked.text.strip() else None
+            return marked if marked.cuts or marked.text.strip() else None
     except ValueError as error:
         raise InputError(f"{piece.path}:{piece.line}: {error}") from None
     return None

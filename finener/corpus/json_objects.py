@@ -2,7 +2,9 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -16,16 +18,35 @@ _ARRAY_START = re.compile(r"\s*\[\s*")
 _AFTER_ITEM = re.compile(r"\s*,?\s*")
 
 
+def _fraction(written: str) -> float | Decimal:
+    """A float, unless writing that again would give another number."""
+    shortest = repr(number := float(written))
+    is_same = shortest == written or Decimal(shortest) == Decimal(written)
+    return number if is_same else Decimal(written)
+
+
+def _whole(written: str) -> int | Decimal:
+    """Python refuses to read or write a very long int."""
+    return (
+        int(written) if len(written) < sys.int_info.str_digits_check_threshold else Decimal(written)
+    )
+
+
+_DECODER = json.JSONDecoder(parse_float=_fraction, parse_int=_whole)
+
+
 def parse_object(line: str) -> Fields:
     try:
-        fields = json.loads(line.removeprefix("\ufeff"))
+        fields = _DECODER.decode(line.removeprefix("\ufeff"))
         if _SURROGATE_ESCAPE.search(line):
-            json.dumps(fields, ensure_ascii=False).encode()
+            json.dumps(fields, ensure_ascii=False, default=str).encode()
     except json.JSONDecodeError as error:
         cause = f"{error.msg} at column {error.colno}"
         raise ValueError(f"not JSON ({cause}). Write one whole object on each line.") from None
     except UnicodeEncodeError:
         raise ValueError("half of a surrogate pair, as in a cut emoji. Remove it.") from None
+    except ArithmeticError:
+        raise ValueError("a number's exponent is too large. Put it in quotes.") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply. Flatten it.") from None
     if not isinstance(fields, dict):
@@ -55,12 +76,12 @@ def object_texts(pieces: Iterable[Piece]) -> Iterator[Piece]:
 
 def _items(array: Piece) -> Iterator[Piece]:
     text, path, line = array
-    decode, start, gap = json.JSONDecoder().raw_decode, 0, _ARRAY_START.match(text)
+    start, gap = 0, _ARRAY_START.match(text)
     while gap and not text.startswith("]", gap.end()):
         line, start = line + count_lines(text[start : gap.end()]), gap.end()
         try:
-            end = decode(text, start)[1]
-        except (ValueError, RecursionError) as error:
+            end = _DECODER.raw_decode(text, start)[1]
+        except (ValueError, ArithmeticError, RecursionError) as error:
             line += count_lines(text[start : getattr(error, "pos", start)])
             cause = getattr(error, "msg", "too deep or too long")
             raise InputError(f"{path}:{line}: not JSON ({cause}). Export it again.") from None

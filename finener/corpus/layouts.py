@@ -18,8 +18,8 @@ from finener.corpus.columns import (
 from finener.corpus.conll import COMMENT, DOCUMENT_MARK, ConllLayout, tidy
 from finener.corpus.options import AS_FOUND, Reading
 from finener.corpus.schemes import OUTSIDE
-from finener.corpus.spreadsheets import Row, SheetLayout, rows, tidy_cells
-from finener.corpus.tags import PLAIN, PREFIXED, UNKNOWN, is_meant_as_tag, style_of
+from finener.corpus.spreadsheets import Row, SheetLayout, id_key, rows, tidy_cells
+from finener.corpus.tags import BARE, PLAIN, PREFIXED, UNKNOWN, is_meant_as_tag, is_tag, style_of
 from finener.errors import InputError, suggest
 from finener.files import Piece
 
@@ -30,6 +30,13 @@ SAMPLE_CHARACTERS = 50 * SAMPLE_LINES
 TITLE_LINES = 10  # A header is among this many first rows.
 
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
+
+
+class TokenList(ConllLayout):
+    """One column. A line is a token, spaces and all, unless it is a comment."""
+
+    def _is_heading(self, line: str) -> bool:
+        return bool(DOCUMENT_MARK.match(line) or (COMMENT.match(line) and re.search("[ =]", line)))
 
 
 def with_layout(
@@ -71,6 +78,8 @@ def detect_layout(
         return None
     start = piece._replace(text="\n".join(lines))
     separator = _separator(start, kept, reading)
+    if separator == " " and not labelled and _is_one_column(kept):
+        return TokenList("\t", width=1, token=0, tag=None)
     may_quote = separator == "\t" and reading.format != "conll"
     quoted = separator in ",;" or (may_quote and _is_quoted(kept))
     table = _table(start, separator, quoted)
@@ -86,7 +95,8 @@ def detect_layout(
     documents = sample.named(DOCUMENT_NAME)
     ids = sample.named(SENTENCE_NAME)
     if not ids and all(after.line == row.line + 1 for row, after in pairwise(table)):
-        ids = sample.id_columns(before=len(sample.columns) if header else token)
+        keys = sample._replace(columns=[list(map(id_key, cells)) for cells in sample.columns])
+        ids = keys.id_columns(before=len(sample.columns) if header else token)
     ids = [n for n in {*ids, *documents} if n not in (token, tag)]
     common = separator, len(sample.columns), token, tag, style
     if not (header or quoted or ids):
@@ -112,6 +122,13 @@ def _separator(start: Piece, lines: list[str], reading: Reading) -> str:
             return mark
     is_csv = reading.format == "csv" or start.path.lower().removesuffix(".gz").endswith(".csv")
     return marks[0] if marks and is_csv else " "
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether the spaces in these lines are inside tokens."""
+    lasts = [line.rpartition(" ")[2] for line in lines if " " in line]
+    is_tagged = sum(map(is_tag, lasts)) * 2 >= len(lasts)
+    return 2 * len(lasts) <= len(lines) and not is_tagged
 
 
 def _is_quoted(lines: list[str]) -> bool:
@@ -218,4 +235,8 @@ def _announce(layout: ConllLayout, path: str, reading: Reading) -> None:
         tags = f"{f'the field {field} of ' if field else ''}column {layout.tag + 1}"
         log.info("%s: tokens are in column %d and tags in %s.", path, layout.token + 1, tags)
     if layout.style == PLAIN and not reading.tag_style:
-        log.info("%s: no tag is O, so each token has a plain label.", path)
+        log.info(
+            "%s: each token has a plain label. If some are entities, add --tag-style bare.", path
+        )
+    if layout.style == BARE and not reading.tag_style:
+        log.info("%s: O is outside entities. If it is a label, add --tag-style plain.", path)

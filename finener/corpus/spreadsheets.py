@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from finener.corpus.conll import COMMENT, DOCUMENT_MARK, SPACES, Block, ConllLayout
@@ -58,6 +60,11 @@ def tidy_cells(cells: list[str]) -> list[str]:
     return [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
 
 
+def id_key(cell: str) -> str:
+    """One spelling for an id, whose digits may be of full width in some rows."""
+    return unicodedata.normalize("NFKC", cell)
+
+
 @dataclass(frozen=True)
 class SheetLayout(ConllLayout):
     quoted: bool = True
@@ -67,33 +74,38 @@ class SheetLayout(ConllLayout):
     document_id: int | None = None
 
     def blocks(self, piece: Piece) -> Iterator[Block]:
-        """Every block is a sentence, which ends where an id changes, or else at an empty row."""
+        """Every block is a sentence. A bad one raises an error, and the others can still follow."""
+        return map(partial(self._filled, piece.path), self._sentences(piece))
+
+    def _sentences(self, piece: Piece) -> Iterator[tuple[Block, list[Row]]]:
+        """Blocks with no columns yet. Each ends where an id changes, or else at an empty row."""
         heading, held, new_document = list[str](), list[Row](), False
         header = self.header if piece.line <= self.header_line else ()
         ids: dict[int, str] = {}
         for line, written, fault in rows(piece, self.separator, self.quoted):
-            if line < self.header_line:
-                continue
-            if fault:
-                raise InputError(f"{piece.path}:{line}: {fault}")
             cells = tidy_cells(written)
-            if not cells and {*self.sentence_ids} - {self.document_id}:
+            is_gap = not (cells or fault) and {*self.sentence_ids} - {self.document_id}
+            if line < self.header_line or is_gap:
                 continue
-            is_token = bool(cells) and not self._is_about_tokens(cells)
-            own = {n: cells[n] for n in self.sentence_ids if is_token and cells[n : n + 1] > [""]}
+            is_token = bool(fault or (cells and not self._is_about_tokens(cells)))
+            own = {
+                n: id_key(cells[n])
+                for n in self.sentence_ids
+                if is_token and cells[n : n + 1] > [""]
+            }
             if held and not (is_token and own.items() <= ids.items()):
-                yield self._block(heading, held, new_document)._replace(header=header)
+                yield Block(heading, [], 0, new_document=new_document, header=header), held
                 header, heading, held, new_document = (), [], [], False
             if is_token:
                 if (column := self.document_id) in own and column is not None:
                     new_document |= own[column] != ids.get(column)
                 ids |= own
-                held.append(self._padded(Row(line, cells), piece.path))
+                held.append(Row(line, cells, fault))
             elif cells and tuple(cells) != self.header:
                 heading.append("\t".join(cells))
                 new_document |= bool(DOCUMENT_MARK.match(cells[0]))
         if held or heading:
-            yield self._block(heading, held, new_document)._replace(header=header)
+            yield Block(heading, [], 0, new_document=new_document, header=header), held
 
     def _is_about_tokens(self, cells: list[str]) -> bool:
         """A header, which joined files repeat, a document's mark or a comment."""
@@ -104,7 +116,9 @@ class SheetLayout(ConllLayout):
             or (is_comment and cells[0] != "#" and bool(COMMENT.match(cells[0])))
         )
 
-    def _padded(self, row: Row, path: str) -> Row:
+    def _padded(self, row: Row, path: str) -> list[str]:
+        if row.fault:
+            raise InputError(f"{path}:{row.line}: {row.fault}")
         if len(row.cells) > self.width:
             raise self.ragged(path, row.line, len(row.cells))
         cells = row.cells + [""] * (self.width - len(row.cells))
@@ -112,9 +126,10 @@ class SheetLayout(ConllLayout):
             if "\n" in cells[self.token] or "\r" in cells[self.token]:
                 raise InputError(f'{path}:{row.line}: a token spans lines. Write a lone " as """".')
             cells = [_BREAKS.sub(" ", cell) for cell in cells]
-        return Row(row.line, cells)
+        return cells
 
-    def _block(self, heading: list[str], held: list[Row], new_document: bool) -> Block:
-        columns = list(map(list, zip(*(row.cells for row in held), strict=True)))
+    def _filled(self, path: str, sentence: tuple[Block, list[Row]]) -> Block:
+        block, held = sentence
+        columns = list(map(list, zip(*(self._padded(row, path) for row in held), strict=True)))
         lines = [row.line for row in held]
-        return Block(heading, columns, lines[0] if lines else 0, lines, (), new_document)
+        return block._replace(columns=columns, line=lines[0] if lines else 0, lines=lines)

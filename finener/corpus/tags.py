@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import eq
 
 from finener.corpus.documents import Sentence, Span
 from finener.corpus.schemes import OUTSIDE, BadTag, spans_from_tags, split_tag, type_name
@@ -14,6 +15,9 @@ PLAIN = "plain"  # NN VB DT: one label a token, and no entities.
 
 UNKNOWN = "?"
 BLANKS = ("", "_", "-")
+
+LEAST_TAGS_TO_DOUBT = 20
+RARE_OUTSIDE, RARE_REPEATS = 0.15, 0.25  # Shares of the tokens.
 
 # Also B_city, city-B and a lone B, which must be refused and not taken for types.
 _MEANT_AS_PREFIXED = re.compile(r"[BIESLUbieslu]-.*|[BI](?:[_:.–— ].*)?|.*[-_][BI]")
@@ -36,6 +40,8 @@ def is_meant_as_tag(cell: str) -> bool:
 
 
 def style_of(tags: Iterable[str]) -> str:
+    """Given a file's tags in their order."""
+    tags = list(tags)
     counts = Counter(tags)
     has_outside = counts.pop(OUTSIDE, 0) + counts.pop("o", 0)
     for unsaid in (UNKNOWN, *BLANKS):
@@ -44,7 +50,10 @@ def style_of(tags: Iterable[str]) -> str:
     meant = sum(n for tag, n in counts.items() if _MEANT_AS_PREFIXED.fullmatch(tag))
     if 4 * max(typed, meant if has_outside else 0) >= counts.total():
         return PREFIXED
-    return BARE if has_outside else PLAIN
+    # Some parts of speech are named O. It is then rare, and neighbours seldom share a tag.
+    is_label = has_outside < RARE_OUTSIDE * len(tags) and len(tags) >= LEAST_TAGS_TO_DOUBT
+    is_label = is_label and sum(map(eq, tags, tags[1:])) < RARE_REPEATS * len(tags)
+    return BARE if has_outside and not is_label else PLAIN
 
 
 def read_tags(sentence: Sentence, tags: Sequence[str], style: str) -> None:

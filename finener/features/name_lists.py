@@ -19,10 +19,7 @@ _PREFIX = re.compile(r"(?m)^(?:[^,\n]*, +|[A-Z](?:\+[A-Z])? +)(?=[^\W\d]{3})")
 def read_names(source: str) -> list[str]:
     """The lines of FILE, or the cells of FILE#COLUMN."""
     file, column = file_and_column(source)
-    try:
-        text = read_text(file)
-    except InputError as error:  # --encoding is the corpus's alone.
-        raise InputError(re.sub(", or name its encoding.*", ".", str(error))) from None
+    text = read_text(file)
     names = _cells(text, file, column) if column and text.strip() else LINE_END.split(text)
     names = list(filter(None, (" ".join(name.split()) for name in names)))
     if not names:

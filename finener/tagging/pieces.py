@@ -1,14 +1,13 @@
 """From a piece of input to its output: the whole of a worker's job."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import accumulate, pairwise, takewhile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, pairwise, takewhile
 from typing import Any, NamedTuple
 
+from finener.corpus.alignment import as_text
 from finener.corpus.annotations import marks_of, read_entities
 from finener.corpus.conll import Block, ConllLayout
-from finener.corpus.crfsuite import Parser
-from finener.corpus.documents import Entity, Excerpt, Sentence
+from finener.corpus.documents import Entity, Sentence
 from finener.corpus.json_corpus import OFFSETS_FIELD
 from finener.corpus.schemes import tags_from_spans
 from finener.decoding.prediction import Decoding, Prediction
@@ -23,8 +22,8 @@ from finener.text.printable import printable
 
 
 class Formats(NamedTuple):
-    reads: str  # text, lines, jsonl or conll
-    writes: str  # jsonl, conll, inline or html
+    reads: str  # text, lines, jsonl, conll or crfsuite
+    writes: str  # jsonl, conll, crfsuite, inline or html
     text_field: str = "text"
     skip_errors: bool = False
     terminal: bool = False
@@ -32,6 +31,10 @@ class Formats(NamedTuple):
     decoding: Mapping[str, Any] = {}  # See finener.decoding.prediction.Decoding.
     n_best: int = 0
     marginals: bool = False
+
+    @property
+    def reads_tokens(self) -> bool:
+        return self.reads in ("conll", "crfsuite")
 
     @property
     def reads_labels(self) -> bool:
@@ -47,120 +50,82 @@ class Tagged(NamedTuple):
 def tag_piece(
     recognizer: Recognizer, piece: Piece, layout: ConllLayout | None, formats: Formats
 ) -> Tagged:
-    if formats.reads == "crfsuite":
-        tagged = _tag_crfsuite(recognizer, piece, formats)
-    elif layout:
-        tagged = _tag_conll(recognizer, piece, layout, formats)
-    else:
-        tagged = _tag_raw(recognizer, piece, formats)
-    if formats.terminal and formats.writes in ("conll", "crfsuite"):
-        return tagged._replace(output=printable(tagged.output))
-    return tagged
-
-
-def _tag_raw(recognizer: Recognizer, piece: Piece, formats: Formats) -> Tagged:
-    if formats.reads == "jsonl":
-        found = list(records.json_lines(piece, formats.text_field))
-    else:
-        found = list(
-            records.lines(piece) if formats.reads == "lines" else records.paragraphs(piece)
-        )
-    marks: Sequence[list[Entity]] = [[]] * len(found)
-    if formats.reads_labels:
-        pairs = [_with_marks(record, recognizer) for record in found]
-        found, marks = [record for record, _ in pairs], [own for _, own in pairs]
+    found = list(_read(recognizer, piece, layout, formats))
     errors, fatal = [f"{record.source}: {record.error}" for record in found if record.error], ""
     if errors and not formats.skip_errors:
-        found, errors, fatal = (
-            list(takewhile(lambda record: not record.error, found)),
-            [],
-            errors[0],
-        )
-
-    texts = [record.text for record in found]
-    if formats.writes == "conll":
-        sentences = [sentence for own in recognizer.split(texts, marks) for sentence in own]
-        predicted = recognizer.predict(sentences, **formats.decoding)
-        blocks = (Block([], [list(s.words)], 0) for s in sentences)
-        output = "".join(
-            _conll(recognizer, *pair, formats) for pair in zip(blocks, predicted, strict=True)
-        )
-    elif formats.reads_labels or formats.n_best or formats.marginals:
-        output = _tag_sentences(recognizer, found, recognizer.split(texts, marks), formats)
-    else:
-        output = _render(
-            recognizer, found, recognizer.tag_texts(texts, **formats.decoding), formats
-        )
-    return Tagged(output, errors, fatal)
+        found, errors, fatal = list(takewhile(lambda one: not one.error, found)), [], errors[0]
+    if layout:
+        recognizer.model.check_columns([one.sentence for one in found if one.sentence])
+    if formats.writes not in ("conll", "crfsuite"):
+        return Tagged(_as_texts(recognizer, found, formats), errors, fatal)
+    output = "".join(_as_columns(recognizer, found, formats))
+    return Tagged(printable(output) if formats.terminal else output, errors, fatal)
 
 
-def _with_marks(record: Record, recognizer: Recognizer) -> tuple[Record, list[Entity]]:
+def _read(
+    recognizer: Recognizer, piece: Piece, layout: ConllLayout | None, formats: Formats
+) -> Iterable[Record]:
+    if layout:
+        return records.columns(
+            piece, layout, keep_tags=formats.reads_labels, resume=formats.skip_errors
+        )
+    if formats.reads == "crfsuite":
+        return records.attributes(piece)
+    if formats.reads == "jsonl":
+        found = records.json_lines(piece, formats.text_field)
+        return (_with_marks(one, recognizer) for one in found) if formats.reads_labels else found
+    return records.lines(piece) if formats.reads == "lines" else records.paragraphs(piece)
+
+
+def _with_marks(record: Record, recognizer: Recognizer) -> Record:
     try:
         marks = read_entities(marks_of(record.fields) or [], record.text, labelled=False)
         for mark in marks:
             recognizer.model.check_type(mark.label)
-        inventory = recognizer.model.inventory
+        several = recognizer.model.inventory and recognizer.model.inventory.several
         for before, mark in pairwise(sorted(set(marks))):
-            if mark.start < before.end and not (
-                mark[:2] == before[:2] and inventory and inventory.several
-            ):
+            if mark.start < before.end and not (several and mark[:2] == before[:2]):
                 raise ValueError(
                     f"the entities {before.text!r} and {mark.text!r} overlap. Keep one."
                 )
     except (ValueError, InputError) as error:
-        return Record("", record.source, {}, str(error)), []
-    return record, marks
+        return Record("", record.source, {}, str(error))
+    return record._replace(marks=marks)
 
 
-def _tag_conll(
-    recognizer: Recognizer, piece: Piece, layout: ConllLayout, formats: Formats
-) -> Tagged:
-    blocks, sentences, fatal = [], [], ""
-    try:
-        for block in layout.blocks(piece):
-            if block.columns:
-                given = formats.reads_labels
-                sentences.append(
-                    layout.sentence(block, piece.path, labelled=False, keep_tags=given)
-                )
-            blocks.append(block)
-    except InputError as error:
-        fatal = str(error)
-    recognizer.model.check_columns(sentences)
-    if formats.writes != "conll":
-        return Tagged(_tag_as_text(recognizer, sentences, formats), [], fatal)
-    predicted = iter(recognizer.predict(sentences, **formats.decoding))
-    found_in = ((block, next(predicted) if block.columns else []) for block in blocks)
-    return Tagged("".join(_conll(recognizer, *pair, formats) for pair in found_in), [], fatal)
+def _split(recognizer: Recognizer, found: list[Record], formats: Formats) -> list[list[Sentence]]:
+    """Each record's sentences."""
+    if formats.reads_tokens:
+        return [[one.sentence] if one.sentence else [] for one in found]
+    return recognizer.split([one.text for one in found], [one.marks for one in found])
 
 
-def _tag_crfsuite(recognizer: Recognizer, piece: Piece, formats: Formats) -> Tagged:
-    sentences, fatal = list[Sentence](), ""
-    try:
-        sentences.extend(Parser().sentences(piece))
-    except InputError as error:
-        fatal = str(error)
-    if formats.writes not in ("crfsuite", "conll"):
-        return Tagged(_tag_as_text(recognizer, sentences, formats), [], fatal)
-    decoders = recognizer.decoders(sentences, Decoding(**formats.decoding))
-    return Tagged("".join(label_lines(decoders, reference=formats.writes == "conll")), [], fatal)
-
-
-def _tag_as_text(recognizer: Recognizer, sentences: list[Sentence], formats: Formats) -> str:
-    sentences = list(map(_as_text, sentences))
-    found = [
-        Record(
-            raw.text,
-            f"{s.path}:{s.line}",
-            {OFFSETS_FIELD: [list(zip(raw.starts, raw.ends, strict=True))]},
+def _as_columns(recognizer: Recognizer, found: list[Record], formats: Formats) -> Iterator[str]:
+    split = _split(recognizer, found, formats)
+    sentences = list(chain.from_iterable(split))
+    if formats.reads == "crfsuite":
+        decoders = recognizer.decoders(sentences, Decoding(**formats.decoding))
+        written = label_lines(decoders, reference=formats.writes == "conll")
+    else:
+        blocks = (
+            one.block or Block([], [list(s.words)], 0)
+            for one, own in zip(found, split, strict=True)
+            for s in own
         )
-        for s in sentences
-        if (raw := s.excerpt)
-    ]
-    return _tag_sentences(recognizer, found, [[sentence] for sentence in sentences], formats)
+        pairs = zip(blocks, recognizer.predict(sentences, **formats.decoding), strict=True)
+        written = (_with_tags(recognizer, *pair, formats) for pair in pairs)
+    for record, own in zip(found, split, strict=True):
+        if record.error:
+            yield f"# error: {record.source}: {record.error}\n\n"
+        elif record.block and not own:
+            yield _with_tags(recognizer, record.block, [], formats)
+        for _ in own:
+            yield next(written)
 
 
-def _conll(recognizer: Recognizer, block: Block, found: list[Prediction], formats: Formats) -> str:
+def _with_tags(
+    recognizer: Recognizer, block: Block, found: list[Prediction], formats: Formats
+) -> str:
     """The block, then the predicted tags and, if asked for, their entities' confidence."""
     length = len(block.columns[0]) if block.columns else 0
     if not recognizer.model.labels.spelt:
@@ -174,30 +139,38 @@ def _conll(recognizer: Recognizer, block: Block, found: list[Prediction], format
     return block.written(added)
 
 
-def _as_text(sentence: Sentence) -> Sentence:
-    """With the words' places when they are joined by spaces."""
-    starts = list(accumulate((len(word) + 1 for word in sentence.words), initial=0))
-    excerpt = Excerpt(" ".join(sentence.words), starts[:-1], [at - 1 for at in starts[1:]], [])
-    lines = sentence.lines or range(sentence.line, sentence.line + len(sentence.words))
-    return replace(sentence, excerpt=excerpt, lines=lines)
-
-
-def _tag_sentences(
-    recognizer: Recognizer, found: list[Record], split: list[list[Sentence]], formats: Formats
-) -> str:
-    """Each record's sentences have excerpts of its text."""
-    sentences = [sentence for own in split for sentence in own]
+def _as_texts(recognizer: Recognizer, found: list[Record], formats: Formats) -> str:
+    has_details = formats.n_best or formats.marginals
+    if formats.reads_tokens:
+        found = [_with_text(one) for one in found if one.sentence or one.error]
+    elif not (formats.reads_labels or has_details):  # Faster, as it makes no excerpts.
+        entities = recognizer.tag_texts([one.text for one in found], **formats.decoding)
+        return _render(recognizer, found, entities, formats)
+    split = _split(recognizer, found, formats)
+    sentences = list(chain.from_iterable(split))
     by_sentence = iter(recognizer.entities(sentences, **formats.decoding))
     entities = [[entity for _ in own for entity in next(by_sentence)] for own in split]
-    if formats.n_best or formats.marginals:
+    if has_details:
         details = sentence_details(
             recognizer, sentences, formats.n_best, formats.marginals, formats.decoding
         )
         found = [
-            record._replace(fields=record.fields | {"sentences": [next(details) for _ in own]})
-            for record, own in zip(found, split, strict=True)
+            one._replace(
+                fields=rendering.with_field(one.fields, "sentences", [next(details) for _ in own])
+            )
+            for one, own in zip(found, split, strict=True)
         ]
     return _render(recognizer, found, entities, formats)
+
+
+def _with_text(record: Record) -> Record:
+    if not record.sentence:
+        return record
+    (sentence,) = as_text([record.sentence])
+    raw = sentence.excerpt
+    assert raw
+    fields = {OFFSETS_FIELD: [list(zip(raw.starts, raw.ends, strict=True))]}
+    return record._replace(text=raw.text, fields=fields, sentence=sentence)
 
 
 def _render(

@@ -1,14 +1,28 @@
-"""The records of raw text: paragraphs, lines, or a field of JSON lines."""
+"""What `tag` answers one by one: paragraphs, lines, JSON lines, or sentences of tokens."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from finener.corpus.conll import Block, ConllLayout
+from finener.corpus.crfsuite import Parser
+from finener.corpus.documents import Entity, Sentence
 from finener.corpus.json_objects import parse_object, text_of
-from finener.files import LINE_END, NEWLINE, Piece, count_lines
+from finener.corpus.spreadsheets import SheetLayout
+from finener.errors import InputError
+from finener.files import (
+    BLANK_LINE,
+    LINE_END,
+    NEWLINE,
+    OTHER_ENCODING,
+    UNDECODED,
+    Piece,
+    count_lines,
+)
 
 MAX_TEXT = 20_000_000  # Characters in a record.
 FAULT_MARK = "\0"  # No input holds it. It begins a message in place of a JSON line.
+NOT_TEXT = f"some bytes are not text. Save it as UTF-8, {OTHER_ENCODING}."
 
 _PARAGRAPH_BREAK = re.compile(rf"((?:{NEWLINE}[ \t]*){{2,}}(?<![ \t])|{NEWLINE}[ \t]*\Z)")
 _BLANK_START = re.compile(rf"(?:[ \t]*{NEWLINE})*")
@@ -19,6 +33,9 @@ class Record(NamedTuple):
     source: str  # file:line
     fields: dict[str, Any]  # All that a JSON line holds.
     error: str = ""
+    sentence: Sentence | None = None  # In place of the text, if the input has tokens.
+    block: Block | None = None  # The columns to repeat. One with no sentence is only a heading.
+    marks: Sequence[Entity] = ()  # The input's own entities, if they are to be pinned.
 
 
 def paragraphs(piece: Piece) -> Iterator[Record]:
@@ -29,7 +46,7 @@ def paragraphs(piece: Piece) -> Iterator[Record]:
     parts = _PARAGRAPH_BREAK.split(piece.text[len(lead) :])
     for text, gap in zip(parts[::2], [*parts[1::2], ""], strict=True):
         if text and not text.isspace():
-            yield Record(text, f"{piece.path}:{line}", {})
+            yield _of_text(text, f"{piece.path}:{line}")
         line += count_lines(text) + count_lines(gap)
 
 
@@ -37,16 +54,69 @@ def lines(piece: Piece) -> Iterator[Record]:
     """Each line is a record, a blank one too, so that output and input stay aligned."""
     texts = LINE_END.split(piece.text) if "\r" in piece.text else piece.text.split("\n")
     for line, text in enumerate(texts if texts[-1] else texts[:-1], start=piece.line):
-        yield Record(text, f"{piece.path}:{line}", {})
+        yield _of_text(text, f"{piece.path}:{line}")
 
 
 def json_lines(piece: Piece, text_field: str) -> Iterator[Record]:
-    for line, source, _, _ in lines(piece):
-        if line.startswith(FAULT_MARK):
-            yield Record("", source, {}, line[1:])
+    for line, source, _, error, *_ in lines(piece):
+        if error or line.startswith(FAULT_MARK):
+            yield Record("", source, {}, error or line[1:])
         elif line.strip():
             try:
                 fields = parse_object(line)
                 yield Record(text_of(fields, text_field), source, fields)
             except ValueError as error:
                 yield Record("", source, {}, str(error))
+
+
+def columns(
+    piece: Piece, layout: ConllLayout, *, keep_tags: bool, resume: bool
+) -> Iterator[Record]:
+    """Each sentence of CoNLL or of a spreadsheet. With `resume`, those after a bad one too."""
+    is_marked = UNDECODED in piece.text
+    # An error ends CoNLL's blocks. A spreadsheet's go on, and a blank line may end none of them.
+    is_cut = resume and not isinstance(layout, SheetLayout)
+    for blocks in map(layout.blocks, _between_blank_lines(piece) if is_cut else [piece]):
+        while True:
+            try:
+                if (block := next(blocks, None)) is None:
+                    break
+                source, sentence = f"{piece.path}:{block.line}", None
+                if is_marked and UNDECODED in block.written({}):
+                    raise InputError(f"{source}: {NOT_TEXT}")
+                if block.columns:
+                    sentence = layout.sentence(
+                        block, piece.path, labelled=False, keep_tags=keep_tags
+                    )
+                yield Record("", source, {}, "", sentence, block)
+            except InputError as error:
+                yield _failed(error, piece)
+
+
+def attributes(piece: Piece) -> Iterator[Record]:
+    """Each sentence of CRFsuite's format."""
+    for part in _between_blank_lines(piece):
+        try:
+            if UNDECODED in part.text:
+                raise InputError(f"{part.path}:{part.line}: {NOT_TEXT}")
+            for sentence in Parser().sentences(part):
+                yield Record("", f"{part.path}:{sentence.line}", {}, sentence=sentence)
+        except InputError as error:
+            yield _failed(error, piece)
+
+
+def _between_blank_lines(piece: Piece) -> Iterator[Piece]:
+    line, start = piece.line, 0
+    for end in [*(found.end() for found in BLANK_LINE.finditer(piece.text)), len(piece.text)]:
+        yield Piece(text := piece.text[start:end], piece.path, line)
+        line, start = line + count_lines(text), end
+
+
+def _of_text(text: str, source: str) -> Record:
+    return Record("", source, {}, NOT_TEXT) if UNDECODED in text else Record(text, source, {})
+
+
+def _failed(error: InputError, piece: Piece) -> Record:
+    """A reader's message begins with the file and line."""
+    line, _, message = str(error).removeprefix(piece.path).partition(": ")
+    return Record("", piece.path + line, {}, message)

@@ -7,10 +7,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from finener.corpus.documents import Entity
+from finener.files import UNDECODED
 from finener.tagging.records import Record
 from finener.text.printable import printable
 
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+# The encoder cannot write a Decimal, so that goes as a marked string, whose quotes are removed.
+_encode = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, default=lambda number: f"{UNDECODED}{number}"
+).encode
+_MARKED_NUMBER = re.compile(f'"{UNDECODED}([^"]*)"')
 # JSON allows these raw, but a terminal obeys some and line readers split at others.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029]")
 _COLOURS = (31, 32, 33, 34, 35, 36)
@@ -18,6 +23,7 @@ _COLOURS = (31, 32, 33, 34, 35, 36)
 
 def as_json_lines(objects: Iterable[Any]) -> str:
     text = "".join([_encode(item) + "\n" for item in objects])
+    text = _MARKED_NUMBER.sub(r"\1", text) if UNDECODED in text else text
     return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -33,11 +39,19 @@ def json_entity(entity: Entity) -> dict[str, Any]:
     return fields
 
 
+def with_field(fields: dict[str, Any], name: str, value: Any) -> dict[str, Any]:
+    """Spans that had the name are replaced. Anything else is kept, as `input_` and the name."""
+    old = fields.get(name, [])
+    if not (isinstance(old, list) and all(isinstance(o, dict) and "start" in o for o in old)):
+        fields = with_field(fields, f"input_{name}", old)
+    return fields | {name: value}
+
+
 def json_record(record: Record, entities: Sequence[Entity]) -> dict[str, Any]:
     if record.error:
         return {"source": record.source, "error": record.error}
     found = list(map(json_entity, entities))
-    fields = {**record.fields, "entities": found}
+    fields = with_field(record.fields, "entities", found)
     if "text" in fields and fields["text"] != record.text:  # --text-field named another.
         return {"source": record.source} | fields
     return {"text": record.text, "entities": found, "source": record.source} | fields

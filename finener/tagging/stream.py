@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from pathlib import Path
 
-from finener.corpus.columns import is_header
 from finener.corpus.conll import ConllLayout
 from finener.corpus.json_objects import object_texts
 from finener.corpus.layouts import detect_layout, with_layout
 from finener.corpus.options import Reading
 from finener.corpus.reading import JSON_START
 from finener.corpus.reading import format_by_name as corpus_format_by_name
-from finener.corpus.tags import is_tag
 from finener.engines.workers import Store, Workers, available_cores
 from finener.errors import InputError
 from finener.files import (
@@ -27,11 +25,12 @@ from finener.files import (
 from finener.recognizer import Recognizer
 from finener.tagging.pieces import Formats, Tagged, tag_piece
 from finener.tagging.records import MAX_TEXT
-from finener.tagging.tables import as_json_pieces
+from finener.tagging.tables import as_json_pieces, holds_texts
 
 BYTES_PER_WORKER = 1 << 18  # Read at a time, when that much is waiting.
 SHARE_AFTER = 200_000  # Characters. A short input is done before a worker could start.
 LEAST_SHARE = 10_000
+TELLING_START = 10_000  # Characters that show what a file holds.
 
 
 def format_by_name(path: PathLike) -> str | None:
@@ -61,14 +60,15 @@ class StreamTagger:
     ) -> Iterator[Tagged]:
         """The file's output, in order. With `doubt_text`, refuse what does not look like prose."""
         self._wanted = self._wanted or available_cores()
-        texts = filter(None, read_available(path, encoding, BYTES_PER_WORKER * self._wanted))
+        size = BYTES_PER_WORKER * self._wanted
+        texts = filter(None, read_available(path, encoding, size, strict=not formats.skip_errors))
         first = next(texts, "")
+        start = Piece(first[:TELLING_START], display_name(path), 1)
         if doubt_text:
-            _require_prose(Piece(first, display_name(path), 1))
+            _require_prose(start)
         if formats.reads in ("conll", "csv"):
-            formats = formats._replace(
-                reads=_kind_of_table(Piece(first, display_name(path), 1), formats)
-            )
+            is_csv = holds_texts(start, formats.reads, formats.text_field)
+            formats = formats._replace(reads="csv" if is_csv else "conll")
         boundary = BLANK_LINE if formats.reads in ("text", "conll", "crfsuite") else LINE_END
         pieces = cut_pieces(chain([first], texts), path, boundary, MAX_TEXT)
         if formats.reads == "csv":
@@ -98,7 +98,7 @@ class StreamTagger:
 
     def _start_workers(self, count: int, formats: Formats) -> Workers:
         # Load spaCy and the kernels first: forked workers inherit them.
-        if formats.reads not in ("conll", "crfsuite"):
+        if not formats.reads_tokens:
             self._recognizer.tokenize([])
         self._recognizer.tag_sentences([])
         self._workers = Workers(count)
@@ -112,21 +112,6 @@ def _keep(store: Store, recognizer: Recognizer) -> None:
 
 def _tag(store: Store, piece: Piece, layout: ConllLayout | None, formats: Formats) -> Tagged:
     return tag_piece(store["recognizer"], piece, layout, formats)
-
-
-def _kind_of_table(start: Piece, formats: Formats) -> str:
-    """`conll` if each row is a token, and `csv` if each is a text, whatever the extension says."""
-    lines = LINE_END.split(start.text[:10_000])
-    if formats.reads == "conll":
-        names = lines[0].casefold().split("\t")
-        has_texts = formats.text_field.casefold() in names and len(names) > 1
-        is_texts = has_texts and not is_header(names) and any(" " in line for line in lines[1:])
-        return "csv" if is_texts and not any(map(is_tag, lines[0].split("\t"))) else "conll"
-    cells = [re.split("[,;\t]", line) for line in lines if line]
-    is_tagged = len(cells) > 1 and all(
-        any(is_tag(c.strip('"')) for c in row) for row in cells[1:-1] or cells[1:]
-    )
-    return "conll" if is_tagged else "csv"
 
 
 def _require_prose(start: Piece) -> None:

@@ -3,14 +3,33 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from finener.corpus.columns import column_number
-from finener.corpus.layouts import TITLE_LINES
+from finener.corpus.columns import column_number, is_header
+from finener.corpus.layouts import TITLE_LINES, detect_layout
+from finener.corpus.options import Reading
 from finener.corpus.spreadsheets import UNCLOSED, Row, rows, tidy_cells
+from finener.corpus.tags import PREFIXED
 from finener.errors import InputError, suggest
 from finener.files import LINE_END, Piece
 from finener.tagging.records import FAULT_MARK, MAX_TEXT
 
 SEPARATORS = ",;\t"
+
+
+def holds_texts(start: Piece, form: str, text_field: str) -> bool:
+    """Whether each row of a table is a text and not a token, whatever its extension says."""
+    try:
+        layout = detect_layout(start, Reading(format=form))
+    except InputError:  # The reader of that format will say what is wrong.
+        layout = None
+    if not layout or (layout.tag is not None and layout.style == PREFIXED):
+        return not layout and form == "csv"
+    if form == "csv" or layout.separator != "\t" or layout.width == 1:
+        return form == "csv"
+    names, *body = (row.cells for row in rows(start, "\t", quoted=False))
+    named = [n for n, name in enumerate(names) if name.casefold() == text_field.casefold()]
+    spaced = [" " in cells[n] for n in named for cells in body if n < len(cells)]
+    # In a header of known names, `text` also stands for tokens, a few of which may hold spaces.
+    return sum(spaced) > (len(spaced) / 2 if is_header(names) else 0)
 
 
 def as_json_pieces(pieces: Iterable[Piece], text_field: str) -> Iterator[Piece]:
@@ -74,4 +93,5 @@ def _json_line(row: Row, names: list[str]) -> str:
             "Put a cell that holds the separator in quotes."
         )
     cells = row.cells + [""] * len(names)
-    return json.dumps(dict(zip(names, cells, strict=False))) if any(map(str.strip, cells)) else ""
+    fields = dict(zip(names, cells, strict=False))
+    return json.dumps(fields, ensure_ascii=False) if any(map(str.strip, cells)) else ""
