@@ -17,14 +17,20 @@ from finener.errors import ConfigError, FinenerError, InputError, suggest
 from finener.hierarchy.graph import Hierarchy, as_hierarchy
 from finener.hierarchy.inference import UNOBSERVED
 from finener.hierarchy.junction import MAX_CELLS
-from finener.hierarchy.loss import LabelSetLoss, blocks, prior_scores
+from finener.hierarchy.loss import (
+    INTERCEPT,
+    HiddenLayerLoss,
+    LabelSetLoss,
+    blocks,
+    layers,
+    prior_scores,
+    with_intercept,
+)
 from finener.hierarchy.type_tree import TypeTree
 from finener.training.progress import Outcome, Task, optimise
 
 MAX_WEIGHTS = 100_000_000
 MAX_FEATURE = 1e9  # Sums of squares must fit float32.
-# The intercept is the weight of a feature with this value, so the penalties barely touch it.
-INTERCEPT = 1024
 
 
 @dataclass(eq=False)
@@ -36,6 +42,9 @@ class TreeCRF:
 
     The loss is the summed negative log-likelihood + c1·|w|₁ + c2·|w|². Training stops once five
     iterations lower it by less than the share `delta`.
+
+    With `hidden` units, x above is tanh(hidden_coef_·features + hidden_intercept_), which all
+    labels share. Both layers are trained together, and w holds the weights of both.
     """
 
     hierarchy: Any
@@ -46,29 +55,41 @@ class TreeCRF:
     delta: float = 1e-4
     max_cells: int = MAX_CELLS
     workers: int = 1
+    hidden: int = 0
+
+    _inner = None  # The hidden layer's weights, (used features + 1, units), if there is one.
 
     def fit(self, X: Any, Y: Any) -> Self:
         """Train afresh. A label in Y turns on all its ancestors."""
         config = Config(
             c1=self.c1, c2=self.c2, max_iterations=self.max_iterations, delta=self.delta
         )
-        for name in ("max_cells", "workers"):
-            if not isinstance(value := getattr(self, name), int | np.integer) or value < 1:
-                raise ConfigError(f"{name} must be a whole number of 1 or more, not {value!r}.")
+        for name, least in (("max_cells", 1), ("workers", 1), ("hidden", 0)):
+            if not isinstance(value := getattr(self, name), int | np.integer) or value < least:
+                raise ConfigError(
+                    f"{name} must be a whole number of {least} or more, not {value!r}."
+                )
         hierarchy, features = as_hierarchy(self.hierarchy), _features(X)
         labels, n_features = _labels(Y, hierarchy, features.shape[0]), features.shape[1]
         if not len(labels):
             raise InputError("X has no row. Give it one for each item to learn from.")
         used = _used_columns(features)  # Hashed features leave most columns empty.
-        if (len(used) + 1) * len(hierarchy) > MAX_WEIGHTS:
+        n_inputs, n_nodes, hidden = len(used) + 1, len(hierarchy), int(self.hidden)
+        if (
+            n_inputs * hidden + (hidden + 1) * n_nodes if hidden else n_inputs * n_nodes
+        ) > MAX_WEIGHTS:
             raise InputError(
-                f"{len(used):,} features and {len(hierarchy):,} labels need over "
-                f"{MAX_WEIGHTS:,} weights. Leave out the rarest."
+                f"{len(used):,} features and {n_nodes:,} labels need over {MAX_WEIGHTS:,} weights. "
+                f"Leave out the rarest{', or lower hidden' if hidden else ''}."
             )
         tree = TypeTree(hierarchy, exclusive=False, max_cells=self.max_cells)
-        outcome = _train(tree, _with_intercept(features[:, used]), labels, config, self.workers)
+        inputs = with_intercept(features[:, used])
+        outcome = _train(tree, inputs, labels, config, self.workers, hidden)
 
-        weights = outcome.weights.reshape(-1, len(hierarchy))
+        if hidden:
+            self._inner, weights = layers(outcome.weights, n_inputs, n_nodes)
+        else:
+            self._inner, weights = None, outcome.weights.reshape(-1, n_nodes)
         self._tree, self._used, self._weights = tree, used, weights[:-1]
         self.intercept_ = INTERCEPT * weights[-1]
         self.hierarchy_, self.kept_edges_, self.n_features_in_ = hierarchy, tree.kept, n_features
@@ -104,16 +125,23 @@ class TreeCRF:
         """The mean log-likelihood of the labels that Y observes."""
         features = self._known_features(X)
         labels = _labels(Y, self.hierarchy_, features.shape[0])
-        loss = LabelSetLoss((self._tree, _with_intercept(features[:, self._used]), labels))
+        loss = LabelSetLoss((self._tree, with_intercept(self._inputs(features)), labels))
         weights = np.vstack([self._weights, self.intercept_ / INTERCEPT]).ravel()
         return -loss(weights, np.empty_like(weights)) / max(len(labels), 1)
 
     @property
     def coef_(self) -> Array:
-        """A copy of the weights, as (nodes, features)."""
-        coefficients = np.zeros((len(self.hierarchy_), self.n_features_in_), np.float32)
-        coefficients[:, self._used] = self._weights.T
-        return coefficients
+        """A copy of the weights, as (nodes, features), or with hidden units (nodes, hidden)."""
+        return self._by_feature(self._weights) if self._inner is None else np.array(self._weights.T)
+
+    @property
+    def hidden_coef_(self) -> Array:
+        """A copy of the hidden units' weights, as (hidden, features)."""
+        return self._by_feature(self._hidden_layer()[:-1])
+
+    @property
+    def hidden_intercept_(self) -> Array:
+        return np.array(INTERCEPT * self._hidden_layer()[-1])
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -141,28 +169,71 @@ class TreeCRF:
             )
         return features
 
+    def _hidden_layer(self) -> Array:
+        if self._inner is None:
+            raise AttributeError("this TreeCRF has no hidden units. Set hidden, and call fit.")
+        return self._inner
+
+    def _by_feature(self, weights: Array) -> Array:
+        coefficients = np.zeros((weights.shape[1], self.n_features_in_), np.float32)
+        coefficients[:, self._used] = weights.T
+        return coefficients
+
+    def _inputs(self, features: Any) -> Any:
+        """What the labels' scores are linear in."""
+        used = features[:, self._used]
+        return used if self._inner is None else np.tanh(with_intercept(used) @ self._inner)
+
     def _each_block(self, X: Any, dtype: type, answer: Callable[[Array, slice], Array]) -> Array:
-        features = self._known_features(X)[:, self._used]
+        features = self._inputs(self._known_features(X))
         out: Array = np.empty((features.shape[0], len(self.hierarchy_)), dtype)
         for rows in blocks(*out.shape):
             out[rows] = answer(features[rows] @ self._weights + self.intercept_, rows)
         return out
 
 
-def _train(tree: TypeTree, features: Any, labels: Array, config: Config, workers: int) -> Outcome:
-    energy = _energy(features, labels, config.c2)
-    initial = np.zeros(energy.shape, np.float32)
-    initial[-1] = _fit_intercepts(tree, labels) / INTERCEPT
+def _train(
+    tree: TypeTree, features: Any, labels: Array, config: Config, workers: int, hidden: int
+) -> Outcome:
+    n_nodes = tree.n_scores
+    if hidden:
+        energy, initial = _hidden_start(features, labels, config.c2, hidden)
+    else:
+        energy = _energy(features, labels, config.c2).ravel()
+        initial = np.zeros(energy.size, np.float32)
+    initial[-n_nodes:] = _fit_intercepts(tree, labels) / INTERCEPT
 
-    workers, n_nodes = min(workers, len(labels)), tree.n_scores
+    workers, width = min(workers, len(labels)), hidden or n_nodes
+    outer = np.arange(features.shape[1] * width, energy.size)  # Empty without hidden units.
     parts, places = [], []
     for low, high in pairwise(len(labels) * n // workers for n in range(workers + 1)):
         own = _used_columns(features[low:high])
         parts.append((tree, features[low:high][:, own], labels[low:high]))
-        places.append((own[:, None] * n_nodes + np.arange(n_nodes)).ravel().astype(np.uint32))
+        places.append(np.append(own[:, None] * width + np.arange(width), outer).astype(np.uint32))
     with threadpool_limits(1), LocalEngine(workers) as engine:
-        objective = engine.objective(engine.place(LabelSetLoss, parts), places, energy.size)
-        return optimise(Task(objective, energy.ravel(), initial.ravel(), workers), config)
+        shards = engine.place(HiddenLayerLoss if hidden else LabelSetLoss, parts)
+        objective = engine.objective(shards, places, energy.size)
+        return optimise(Task(objective, energy, initial, workers), config)
+
+
+def _hidden_start(features: Any, labels: Array, c2: float, hidden: int) -> tuple[Array, Array]:
+    """Each weight's energy, which here is its rough curvature squared, and its first value.
+
+    Units start at random, so that they differ, with sums of about ±1, where tanh bends.
+    """
+    n_items, n_inputs = features.shape
+    squares, counts = (features.astype(np.float64) ** 2).sum(axis=0), (features != 0).sum(axis=0)
+    variances = n_items * (labels == 1).var(axis=0) + 1
+    curvatures = np.r_[
+        squares.repeat(hidden), np.tile(0.3 * variances, hidden), INTERCEPT**2 * variances
+    ]
+
+    spread = 0.6 / np.sqrt(np.maximum(squares / counts, 1) * counts.sum() / n_items)
+    spread[-1] = 0.7 / INTERCEPT
+    initial = np.zeros(len(curvatures), np.float32)
+    inner, _ = layers(initial, n_inputs, labels.shape[1])
+    inner[:] = np.random.default_rng(0).normal(0, spread[:, None], inner.shape)
+    return (curvatures + 2 * c2) ** 2, initial
 
 
 def _energy(features: Any, labels: Array, c2: float) -> Array:
@@ -232,10 +303,3 @@ def _labels(Y: Any, hierarchy: Hierarchy, n_items: int) -> Array:
 
 def _used_columns(features: Any) -> Array:
     return np.flatnonzero((features != 0).sum(axis=0))
-
-
-def _with_intercept(features: Any) -> Any:
-    column = np.full((features.shape[0], 1), INTERCEPT, np.float32)
-    if sparse.issparse(features):
-        return sparse.hstack([features, sparse.csr_array(column)], format="csr")
-    return np.hstack([features, column])

@@ -52,13 +52,17 @@ def test_it_recovers_the_model_that_made_the_data(hidden):
     assert model.score(X, Y) == pytest.approx(np.log(true[gold]).mean(), abs=0.01)
 
 
-def test_the_gradient_matches_central_differences(monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "n_weights"), [(loss.LabelSetLoss, 3 * 5), (loss.HiddenLayerLoss, 3 * 2 + 3 * 5)]
+)
+def test_the_gradient_matches_central_differences(monkeypatch, kind, n_weights):
+    monkeypatch.setattr(loss, "INTERCEPT", 2)
     monkeypatch.setattr(loss, "SCORES_PER_BLOCK", 150)
     labels = np.where(np.random.default_rng(2).random(Y.shape) < 0.1, -1, Y)
-    objective = loss.LabelSetLoss((TypeTree(DIAMOND, False), sparse.csr_array(X), labels))
-    weights, (gradient, spare) = WEIGHTS.ravel() / 2, np.empty((2, 15))
+    objective = kind((TypeTree(DIAMOND, False), sparse.csr_array(X), labels))
+    weights, gradient, spare = np.random.default_rng(3).normal(0, 0.5, (3, n_weights))
     objective(weights, gradient)
-    steps = 1e-5 * np.eye(15)
+    steps = 1e-5 * np.eye(n_weights)
     slopes = [(objective(weights + h, spare) - objective(weights - h, spare)) / 2e-5 for h in steps]
     assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-6)
 
@@ -67,6 +71,37 @@ def test_with_no_edge_it_is_logistic_regression():
     model = TreeCRF(np.zeros((1, 1)), c2=2, delta=0).fit(X, Y[:, 1:2])
     peer = LogisticRegression(C=0.25, tol=1e-8).fit(X, Y[:, 1])
     assert_allclose(model.predict_proba(X)[:, 0], peer.predict_proba(X)[:, 1], atol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [1, [1, 1e3, 1e8]])
+def test_hidden_units_learn_what_no_line_separates(scale):
+    labels = np.outer(X[:, 0] * X[:, 1] > 0.1, [1, 1, 0, 0, 1])
+    linear, layered = (TreeCRF(DIAMOND, c2=0.1, hidden=n).fit(X * scale, labels) for n in (0, 8))
+    assert (linear.predict(X * scale) == labels).all(axis=1).mean() < 0.9
+    assert (layered.predict(X * scale) == labels).all(axis=1).mean() > 0.95
+
+
+def test_the_hidden_layers_attributes_give_its_probabilities():
+    wide = np.hstack([np.zeros((len(X), 1)), X])
+    model = TreeCRF(DIAMOND, hidden=6).fit(wide, Y)
+    units = np.tanh(wide @ model.hidden_coef_.T + model.hidden_intercept_)
+    odds = np.exp((units @ model.coef_.T + model.intercept_) @ SETS.T)
+    found = odds / odds.sum(axis=1, keepdims=True)
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(wide), found @ SETS, atol=1e-5)
+    gold = (Y[:, None] == SETS).all(axis=2)
+    assert model.score(wide, Y) == pytest.approx(np.log(found[gold]).mean(), abs=1e-5)
+
+    model.set_params(hidden=0).fit(wide, Y)
+    assert model.coef_.shape == (5, 4) and not hasattr(model, "hidden_coef_")
+
+
+def test_workers_share_a_hidden_layer():
+    uneven = X.copy()
+    uneven[:100, 0] = 0  # The first worker lacks a feature.
+    model = TreeCRF(DIAMOND, hidden=4, max_iterations=10)
+    expected = model.fit(uneven, Y).predict_proba(X)
+    model.set_params(workers=2).fit(sparse.csr_array(uneven), Y)
+    assert_allclose(model.predict_proba(sparse.csr_array(X)), expected, atol=1e-3)
 
 
 def test_sparse_input_workers_and_implied_ancestors_change_nothing():
@@ -128,6 +163,8 @@ def test_scikit_learn_can_tune_it():
         (lambda model: model.fit(X[0], Y), "a row for each item"),
         (lambda model: model.set_params(c2=-1).fit(X, Y), "c2 must be"),
         (lambda model: model.set_params(workers=0).fit(X, Y), "workers must be"),
+        (lambda model: model.set_params(hidden=-1).fit(X, Y), "hidden must be"),
+        (lambda model: model.set_params(hidden=10**8).fit(X, Y), "or lower hidden"),
         (lambda model: model.set_params(worker=2), "Did you mean 'workers'"),
         (lambda model: TreeCRF([(1, 0), (2, 0)]).fit(X, Y), "use Hierarchy.from_edges"),
     ],

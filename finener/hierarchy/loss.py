@@ -1,8 +1,9 @@
-"""The negative log-likelihood of sets of labels, when each node's score is linear in features."""
+"""The negative log-likelihood of sets of labels, when nodes are scored from features."""
 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from finener.arrays import Array
 from finener.hierarchy.graph import Hierarchy
@@ -10,12 +11,21 @@ from finener.hierarchy.inference import UNOBSERVED
 from finener.hierarchy.type_tree import TypeTree
 
 SCORES_PER_BLOCK = 1 << 23
+# The intercept is the weight of a feature with this value, so the penalties barely touch it.
+INTERCEPT = 1024
 
 
 def blocks(n_items: int, n_nodes: int) -> list[slice]:
     """Runs of items whose scores take a bounded amount of memory."""
     size = max(SCORES_PER_BLOCK // n_nodes, 1)
     return [slice(low, low + size) for low in range(0, n_items, size)]
+
+
+def with_intercept(features: Any) -> Any:
+    column = np.full((features.shape[0], 1), INTERCEPT, np.float32)
+    if sparse.issparse(features):
+        return sparse.hstack([features, sparse.csr_array(column)], format="csr")
+    return np.hstack([features, column])
 
 
 class LabelSetLoss:
@@ -36,17 +46,49 @@ class LabelSetLoss:
     def __call__(self, weights: Array, gradient: Array) -> float:
         shape, loss = (-1, self._tree.n_scores), 0.0
         gradient.fill(0)
-        for features, gold, unsure, observed in self._blocks:
-            scores = features @ weights.reshape(shape)
-            log_z, slopes = self._tree.marginals(scores)
-            loss += log_z.sum() - scores[gold].sum(dtype=np.float64)
-            slopes[gold] -= 1
-            if len(unsure):
-                log_z, expected = self._tree.given(scores[unsure], observed)
-                loss -= log_z.sum()
-                slopes[unsure] -= expected
+        for features, *labels in self._blocks:
+            own, slopes = self._by_scores(features @ weights.reshape(shape), *labels)
+            loss += own
             gradient.reshape(shape)[:] += features.T @ slopes
-        return float(loss)
+        return loss
+
+    def _by_scores(
+        self, scores: Array, gold: tuple[Array, ...], unsure: Array, observed: Array
+    ) -> tuple[float, Array]:
+        """One block's loss, and its gradient by the scores."""
+        log_z, slopes = self._tree.marginals(scores)
+        loss = log_z.sum() - scores[gold].sum(dtype=np.float64)
+        slopes[gold] -= 1
+        if len(unsure):
+            log_z, expected = self._tree.given(scores[unsure], observed)
+            loss -= log_z.sum()
+            slopes[unsure] -= expected
+        return float(loss), slopes
+
+
+class HiddenLayerLoss(LabelSetLoss):
+    """The same, for scores = with_intercept(tanh(features @ inner)) @ outer. See `layers`."""
+
+    def __call__(self, weights: Array, gradient: Array) -> float:
+        loss = 0.0
+        gradient.fill(0)
+        for features, *labels in self._blocks:
+            sizes = features.shape[1], self._tree.n_scores
+            (inner, outer), (by_inner, by_outer) = layers(weights, *sizes), layers(gradient, *sizes)
+            units = np.tanh(features @ inner)
+            inputs = with_intercept(units)
+            own, slopes = self._by_scores(inputs @ outer, *labels)
+            loss += own
+            by_outer += inputs.T @ slopes
+            by_inner += features.T @ (slopes @ outer[:-1].T * (1 - units**2))
+        return loss
+
+
+def layers(weights: Array, n_features: int, n_nodes: int) -> tuple[Array, Array]:
+    """Views of flat weights: inner (features, units), then outer (units + 1, nodes)."""
+    n_units = (len(weights) - n_nodes) // (n_features + n_nodes)
+    inner, outer = np.split(weights, [n_features * n_units])
+    return inner.reshape(n_features, n_units), outer.reshape(n_units + 1, n_nodes)
 
 
 def prior_scores(hierarchy: Hierarchy, labels: Array) -> Array:

@@ -7,6 +7,7 @@ torch if it can, which slows the other rows.
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -26,6 +27,11 @@ SMALL = {
     "diamond": [(1, 0), (2, 0), (3, 1), (3, 2), (4, 3)],
 }
 PENALTIES = (30, 100, 300, 1000)  # c2, which is 1 / 2C for scikit-learn.
+# TreeCRF's settings besides c2, by what they add to the case's name. The peer is linear in both.
+MODELS: dict[str, dict[str, Any]] = {
+    "linear": {},
+    "64 hidden units": {"hidden": 64, "delta": 1e-3, "max_cells": 200_000},
+}
 
 
 def twin_layers(edges: list[tuple[int, int]], n_classes: int, dtype: Any) -> tuple[Any, Any]:
@@ -168,18 +174,21 @@ def tuned(folder: Path, name: str, fit: Callable[[Hierarchy], Any]) -> dict[str,
 
 
 def h5(bench: Bench) -> Iterator[Result]:
-    def tree_crf(hierarchy: Hierarchy) -> Callable[..., Array]:
-        return lambda X, Y, c2, test: TreeCRF(hierarchy, c2=c2).fit(X, Y).predict_proba(test)
+    def tree_crf(hierarchy: Hierarchy, **settings: Any) -> Callable[..., Array]:
+        return lambda X, Y, c2, test: (
+            TreeCRF(hierarchy, c2=c2, **settings).fit(X, Y).predict_proba(test)
+        )
 
     folder = bench.data / "yeast"
     for name, case in (("FUN", "FunCat"), ("GO", "Gene Ontology")):
-        ours = tuned(folder, name, tree_crf)
         peer = bench.kept(
             f"logistic-{name}",
             lambda name=name: tuned(folder, name, lambda _: logistic_regressions),
         )
-        sides = (
-            f"{s['area']:.4f} (c2 = {s['c2']}), {s['broken']:,} children above a parent"
-            for s in (ours, peer)
-        )
-        yield Result(case, *sides, f"{ours['area'] - peer['area']:+.4f}")
+        for model, settings in MODELS.items():
+            ours = tuned(folder, name, partial(tree_crf, **settings))
+            sides = (
+                f"{s['area']:.4f} (c2 = {s['c2']}), {s['broken']:,} children above a parent"
+                for s in (ours, peer)
+            )
+            yield Result(f"{case}, {model}", *sides, f"{ours['area'] - peer['area']:+.4f}")
