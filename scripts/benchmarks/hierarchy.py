@@ -27,7 +27,7 @@ SMALL = {
     "diamond": [(1, 0), (2, 0), (3, 1), (3, 2), (4, 3)],
 }
 PENALTIES = (30, 100, 300, 1000)  # c2, which is 1 / 2C for scikit-learn.
-# TreeCRF's settings besides c2, by what they add to the case's name. The peer is linear in both.
+# TreeCRF's settings besides c2, for each case. The peer is linear in both.
 MODELS: dict[str, dict[str, Any]] = {
     "linear": {},
     "64 hidden units": {"hidden": 64, "delta": 1e-3, "max_cells": 200_000},
