@@ -4,12 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import accumulate, groupby, repeat
 from typing import Any, Self, TypeAlias
 
-import numpy as np
-
-from finener.arrays import offsets
 from finener.config import Config
 from finener.corpus.alignment import cut_texts, marked_sentences
 from finener.corpus.documents import Document, Entity, Sentence, Span, sentences_of
@@ -134,12 +131,10 @@ class Recognizer:
         entities: list[list[Entity]] = [[] for _ in texts]
         for first, found in zip(tokens.sentences.tolist(), predicted, strict=False):
             for span in found:
-                number, about = tokens.text.item(first), span[2:]
-                start, end = (
-                    tokens.start.item(first + span[0]),
-                    tokens.end.item(first + span[1] - 1),
-                )
-                entities[number].append(Entity(start, end, texts[number][start:end], *about))
+                number = tokens.text.item(first)
+                start = tokens.start.item(first + span.start)
+                end = tokens.end.item(first + span.end - 1)
+                entities[number].append(Entity(start, end, texts[number][start:end], *span[2:]))
         return entities
 
     def tokenize(self, texts: Iterable[str]) -> list[list[str]]:
@@ -242,10 +237,10 @@ class Recognizer:
             if decoding.given != "ignore":
                 raise FinenerError("pins can come from lists or from the input, but not from both.")
             given, decoding = list(self._binding.pinned(given)), replace(decoding, given="pins")
-        cells = offsets([len(sentence.words) for sentence in given]) * len(self.model.labels)
-        cuts = np.flatnonzero(np.diff(cells[:-1] // CELLS_PER_DECODER, prepend=-1))
-        for low, high in pairwise([*cuts, len(given)]):
-            group = given[low:high]
+        firsts = accumulate((len(sentence.words) for sentence in given), initial=0)
+        room = max(CELLS_PER_DECODER // len(self.model.labels), 1)  # Tokens.
+        for _, some in groupby(given, lambda _: next(firsts) // room):
+            group = list(some)
             yield Decoder(self.model, group, self._extractor(group), decoding)
 
     def __reduce__(self) -> tuple[Any, ...]:

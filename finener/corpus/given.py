@@ -31,6 +31,8 @@ class Given(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Given"]) -> "Given":
+        if len(parts) == 1:
+            return parts[0]
         names, values, sizes = zip(_NOTHING, *parts, strict=True)
         return cls(b"".join(names), np.concatenate(values), np.concatenate(sizes))
 

@@ -1,6 +1,7 @@
 """Beyond the best analysis: each token's tag probabilities, and the n best analyses."""
 
 import heapq
+import math
 from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from finener.arrays import Array
 from finener.corpus.documents import Span
 from finener.decoding.prediction import Decoder
 from finener.errors import ConfigError
+from finener.labelling.labels import Labels
 
 MOST_ANALYSES = 1000
 PATHS_PER_ANALYSIS = 20  # How far a tree model's search goes through the chain's paths.
@@ -23,12 +25,16 @@ class Alternative(NamedTuple):
     spans: list[Span]
 
 
+def shown_names(labels: Labels) -> list[str]:
+    """Each label as it was given or, if the model has a scheme of its own, as a BIO tag."""
+    as_bio = {} if labels.plain else {"S-": "B-", "E-": "I-"}
+    return [as_bio.get(name[:2], name[:2]) + name[2:] for name in labels.names]
+
+
 def token_marginals(decoder: Decoder) -> Iterator[list[dict[str, float]]]:
     """For each sentence and token, the probability of each of the chain's tags, as BIO."""
-    labels = decoder.model.labels
-    as_bio = {} if labels.plain else {"S": "B", "E": "I"}
-    names = [as_bio.get(name[:1], name[:1]) + name[1:] for name in labels.names]
-    tags, column = np.unique(np.array(names, object), return_inverse=True)
+    names = np.array(shown_names(decoder.model.labels), object)
+    tags, column = np.unique(names, return_inverse=True)
     merged = decoder.lattice.posterior.marginals @ np.eye(len(tags))[column]
     for low, high in pairwise(decoder.features.starts):
         yield [dict(zip(tags, row, strict=True)) for row in merged[low:high].tolist()]
@@ -50,11 +56,14 @@ def n_best(decoder: Decoder, n: int) -> Iterator[list[Alternative]]:
 
 def _best_paths(decoder: Decoder, number: int, n: int) -> list[Alternative]:
     labels, paths = decoder.model.labels, decoder.lattice.sentence(number)
-    log_z = paths.log_z()
-    return [
-        Alternative(min(float(np.exp(score - log_z)), 1.0), labels.spans(path))
-        for path, score in islice(paths, n)
-    ]
+    log_z, length = paths.log_z(), len(decoder.sentences[number].words)
+    found, scores = zip(*islice(paths, n), strict=True)
+    best = [Alternative(min(math.exp(score - log_z), 1.0), []) for score in scores]
+    spans = labels.find_spans(np.concatenate(found), np.arange(len(best) + 1) * length)
+    for first, end, kind in zip(*(column.tolist() for column in spans), strict=True):
+        rank, start = divmod(first, length)
+        best[rank].spans.append(Span(start, start + end - first, labels.types[kind]))
+    return best
 
 
 def _best_typings(decoder: Decoder, number: int, n: int) -> list[Alternative]:

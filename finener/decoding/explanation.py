@@ -124,12 +124,16 @@ def _shares(
     rows: Rows, item: int, layout: Layout, weights: Array, side: Array
 ) -> list[tuple[int, float]]:
     """Each of the item's attributes, with its weights times `side`, summed over the labels."""
-    own, shares = rows.gather(np.array([item])), defaultdict[int, float](float)
-    for attribute, value in zip(
-        own.ids.tolist(), own.values if len(own.values) else [1] * len(own.ids), strict=True
-    ):
-        places = slice(layout.start[attribute], layout.start[attribute + 1])
-        shares[attribute] += float(value * weights[places] @ side[layout.label[places]])
+    own, shares = slice(*rows.start[item : item + 2]), defaultdict[int, float](float)
+    ids = rows.ids[own]
+    places, owners = (
+        layout.places(ids),
+        np.arange(len(ids)).repeat(layout.start[ids + 1] - layout.start[ids]),
+    )
+    sums = np.bincount(owners, weights[places] * side[layout.label[places]], len(ids))
+    sums = sums * rows.values[own] if len(rows.values) else sums
+    for attribute, share in zip(ids.tolist(), sums.tolist(), strict=True):
+        shares[attribute] += share
     return [(attribute, share) for attribute, share in shares.items() if share]
 
 

@@ -84,6 +84,7 @@ class Decoder:
             raise ConfigError("this model gives each token a plain label, so it has no mentions.")
         self.model, self.sentences, self.features = model, sentences, features
         self.decoding = decoding
+        self._pins = self._pinned_tags()
         self.lattice = Lattice(model.chain, features, self._costs())
 
     def predictions(self) -> list[list[Prediction]]:
@@ -151,8 +152,7 @@ class Decoder:
             [tuple(names[own]) if inventory.several else () for own in on],
         ]
 
-    @cached_property
-    def _pins(self) -> list[str]:
+    def _pinned_tags(self) -> list[str]:
         """Each token's allowed tags. Empty if nothing is given."""
         given, scheme = self.decoding.given, self.model.config.scheme
         sentences = self.sentences if given != "ignore" else []
@@ -180,7 +180,9 @@ class Decoder:
             allowed &= {meant for label in labels for meant in inventory.meant_by(label)}
         return allowed
 
-    def _costs(self) -> TokenCosts:
+    def _costs(self) -> TokenCosts | None:
+        if not (self._pins or self.decoding.recall_bias):
+            return None
         labels, starts = self.model.labels, self.features.starts
         bias = -self.decoding.recall_bias * (labels.type < 0)
         if not self._pins:

@@ -11,6 +11,8 @@ from finener.errors import InputError
 from finener.features.index import RESERVED, AttributeIndex, Attributes
 from finener.kernels.names import fingerprint
 
+_NO_WORD = Rows.from_matrix(np.empty((1, 0), np.int32))  # Every attribute is a token's own.
+
 
 def named(names: Sequence[str]) -> Attributes:
     """Attribute 1 has the first of these distinct names, and so on."""
@@ -56,9 +58,8 @@ class GivenExtractor:
             new = np.flatnonzero(np.diff(np.maximum.accumulate(np.r_[np.int32(last), ids])))
             self._growing.merge(named(given.names_at(new)))
         values = given.values[:0] if (given.values == 1).all() else given.values
-        no_word = Rows.from_matrix(np.empty((1, 0), np.int32))
         word = np.zeros(len(given.sizes), np.int32)
-        return Features(offsets(lengths), word, no_word, Rows(offsets(given.sizes), ids, values))
+        return Features(offsets(lengths), word, _NO_WORD, Rows(offsets(given.sizes), ids, values))
 
 
 def require_words(sentences: Sequence[Sentence]) -> None:

@@ -10,11 +10,11 @@ from finener.arrays import Rows
 from finener.config import Config
 from finener.corpus.crfsuite import escape
 from finener.corpus.documents import Sentence
+from finener.decoding.alternatives import shown_names
 from finener.decoding.prediction import Decoder
 from finener.errors import FinenerError, InputError
 from finener.features.extractor import Extractor
 from finener.features.recipe import Recipe
-from finener.labelling.labels import Labels
 
 
 def feature_lines(
@@ -42,12 +42,6 @@ def _cells(rows: Rows, cells: list[str], first: int, end: int) -> list[str]:
         texts[at] += f":{rows.values[entries][at]}" if texts[at] else ""
     bounds = pairwise((rows.start[first : end + 1] - entries.start).tolist())
     return ["".join(texts[low:high]) for low, high in bounds]
-
-
-def shown_names(labels: Labels) -> list[str]:
-    """Each label as it was given or, if the model has a scheme of its own, as a BIO tag."""
-    as_bio = {} if labels.plain else {"S-": "B-", "E-": "I-"}
-    return [as_bio.get(name[:2], name[:2]) + name[2:] for name in labels.names]
 
 
 def label_lines(decoders: Iterable[Decoder], *, reference: bool) -> Iterator[str]:

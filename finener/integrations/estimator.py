@@ -11,15 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from finener.arrays import Array, offsets
+from finener.arrays import Array
 from finener.config import Config
 from finener.config.algorithms import crfsuite_defaults, unused_settings
 from finener.corpus.given import Given, GivenSentence, add_spans
 from finener.crf.lattice import Lattice
+from finener.decoding.alternatives import shown_names
 from finener.errors import ConfigError
 from finener.features.given import GivenExtractor, names_of
 from finener.files import PathLike, check_outputs
-from finener.integrations.crfsuite_output import shown_names
 from finener.integrations.items import batches
 from finener.recognizer import Recognizer
 from finener.training.progress import Iteration
@@ -65,14 +65,25 @@ class _Fitted:
         names = shown_names(self.model.labels)
         self.names = np.array(names, object)  # What the user calls each of the model's labels.
         self.classes = list(dict.fromkeys([*order, *names]))
+        self._to_classes = np.equal.outer(self.names, np.array(self.classes, object)).astype(float)
 
-    def lattices(self, sentences: Iterable[Any]) -> Iterator[tuple[Lattice, list[slice]]]:
+    def labels(self, sentences: Iterable[Any]) -> Iterator[list[str]]:
+        for lattice, rows in self._lattices(sentences):
+            yield from map(self.names[lattice.best].tolist().__getitem__, rows)
+
+    def marginals(self, sentences: Iterable[Any]) -> Iterator[list[dict[str, float]]]:
+        for lattice, rows in self._lattices(sentences):
+            by_class = (lattice.posterior.marginals @ self._to_classes).clip(0, 1).tolist()
+            tokens = [dict(zip(self.classes, row, strict=True)) for row in by_class]
+            yield from map(tokens.__getitem__, rows)
+
+    def _lattices(self, sentences: Iterable[Any]) -> Iterator[tuple[Lattice, list[slice]]]:
         """Some of the sentences at a time, with each one's rows."""
         remaining = batches(sentences)
         while group := list(islice(remaining, BATCHES_PER_LATTICE)):
             lengths = [length for _, own in group for length in own]
             features = self.extractor.features(Given.join([given for given, _ in group]), lengths)
-            rows = [slice(*bounds) for bounds in pairwise(offsets(lengths).tolist())]
+            rows = [slice(*bounds) for bounds in pairwise(features.starts.tolist())]
             yield Lattice(self.model.chain, features), rows
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -163,26 +174,17 @@ class CRF(BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Iterable[Any]) -> Array:
         """An array that holds a list of labels for each sentence."""
-        fitted, found = self._ready(), list[list[str]]()
-        for lattice, rows in fitted.lattices(X):
-            found += map(fitted.names[lattice.best].tolist().__getitem__, rows)
-        return np.fromiter(found, object, len(found))
+        return np.fromiter(self._ready().labels(X), object)
 
     def predict_marginals(self, X: Iterable[Any]) -> Array:
         """An array that holds, for each sentence, each token's `{label: probability}`."""
-        fitted, found = self._ready(), list[list[dict[str, float]]]()
-        to_classes = np.equal.outer(fitted.names, np.array(fitted.classes, object)).astype(float)
-        for lattice, rows in fitted.lattices(X):
-            marginals = (lattice.posterior.marginals @ to_classes).clip(0, 1).tolist()
-            tokens = [dict(zip(fitted.classes, row, strict=True)) for row in marginals]
-            found += map(tokens.__getitem__, rows)
-        return np.fromiter(found, object, len(found))
+        return np.fromiter(self._ready().marginals(X), object)
 
     def predict_single(self, xseq: Iterable[Any]) -> list[str]:
-        return list(self.predict([xseq])[0])
+        return next(self._ready().labels([xseq]))
 
     def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[str, float]]:
-        return list(self.predict_marginals([xseq])[0])
+        return next(self._ready().marginals([xseq]))
 
     def score(self, X: Iterable[Any], y: Iterable[Iterable[str]]) -> float:
         """The share of tokens that get the right label."""

@@ -49,28 +49,28 @@ class Tokenizer:
 
         # The tokens, end to end, are the characters that are not spaces.
         codes = np.frombuffer(joined.encode("utf-32-le", "surrogatepass"), np.uint32)
-        visible = np.flatnonzero(~_SPACES.take(codes, mode="clip"))
+        (visible,) = (~_SPACES.take(codes, mode="clip")).nonzero()
         bounds = offsets(np.fromiter(map(len, words), np.int64, len(words)))
         start, end = visible[bounds[:-1]], visible[bounds[1:] - 1] + 1
         text_starts = offsets([len(text) + 1 for text in texts])
         first_tokens = start.searchsorted(text_starts)
-        text = np.repeat(np.arange(len(texts)), np.diff(first_tokens))
+        text = np.arange(len(texts)).repeat(first_tokens[1:] - first_tokens[:-1])
 
         begins = np.zeros(len(words) + 1, bool)
         begins[first_tokens] = True
-        stops = np.flatnonzero(self._stops[codes[start]] & (end - start == 1)).tolist()
+        stops = (self._stops[codes[start]] & (end - start == 1)).nonzero()[0].tolist()
         if self._run_on:
             stops = [at for at in stops if stop_key(words[at - 1], words[at]) not in self._run_on]
-        attached = np.r_[False, start[1:] == end[:-1], False]
+        attached = b"\0" + (start[1:] == end[:-1]).tobytes() + b"\0"
         begins[_after_stops(stops, words, attached)] = True
-        sentences = np.flatnonzero(begins)
-        for long in np.flatnonzero(np.diff(sentences) > LONGEST_SENTENCE):
-            begins[sentences[long] : sentences[long + 1] : LONGEST_SENTENCE] = True
+        if len(words) > LONGEST_SENTENCE:
+            for low, high in pairwise(begins.nonzero()[0].tolist()):
+                begins[low:high:LONGEST_SENTENCE] = True
         shift = text_starts[text]
-        return Tokens(words, start - shift, end - shift, text, np.flatnonzero(begins))
+        return Tokens(words, start - shift, end - shift, text, begins.nonzero()[0])
 
 
-def _after_stops(stops: list[int], words: list[str], attached: Array) -> list[int]:
+def _after_stops(stops: list[int], words: list[str], attached: bytes) -> list[int]:
     """The token after each full stop or the like, and after the punctuation attached to it."""
     found, after = [], 0
     for stop in stops:
