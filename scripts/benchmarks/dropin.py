@@ -1,7 +1,6 @@
 """Rows C1 and C2: `finener.CRF` beside sklearn-crfsuite, in this process, on the same dicts."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -11,7 +10,7 @@ import sklearn_crfsuite
 from seqeval.metrics import f1_score
 
 from benchmarks.crfsuite_peer import attributes, read_conll
-from benchmarks.harness import Bench, Result, speed_up
+from benchmarks.harness import Bench, Result, speed_up, timed
 from finener import CRF
 from finener.config.algorithms import ONLINE
 
@@ -28,12 +27,6 @@ def dicts(corpus: Path) -> tuple[list[list[dict[str, str]]], list[list[str]]]:
         for words, _ in sentences
     ]
     return tokens, [tags for _, tags in sentences]
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> float:
-    started = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - started
 
 
 def shown_f1(estimator: Any, bench: Bench) -> str:
@@ -72,6 +65,8 @@ def c2(bench: Bench) -> Iterator[Result]:
     tokens, _ = dicts(bench.split("smartdata", "test"))
     rounds = [[timed(estimator.predict, tokens) for estimator in both] for _ in range(5)]
     yield in_milliseconds("`predict`, smartdata test", *map(median, zip(*rounds, strict=True)))
+    rounds = [[timed(list, map(one.predict_single, tokens)) for one in both] for _ in range(5)]
+    yield in_milliseconds("`predict_single` on each", *map(median, zip(*rounds, strict=True)))
 
     for algorithm in ONLINE:
         both = [

@@ -78,6 +78,12 @@ def median_run(*command: object, times: int = 3) -> Run:
     return sorted(runs, key=lambda one: one.seconds)[len(runs) // 2]
 
 
+def timed(call: Callable[..., Any], *arguments: object) -> float:
+    started = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - started
+
+
 def speed_up(case: str, ours: float, peers: float) -> Result:
     return Result(case, f"{ours:.2f} s", f"{peers:.1f} s", f"{peers / ours:.1f}×")
 

@@ -2,19 +2,20 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from benchmarks.harness import BUNDLED, FINENER, Bench, Result, run
-from finener import Recognizer, Sentence, Span, read_corpus
+from benchmarks.harness import BUNDLED, FINENER, Bench, Result, run, timed
+from finener import Config, Recognizer, Sentence, Span, read_corpus
 from finener.corpus.documents import sentences_of
 from finener.corpus.schemes import spans_from_tags, tags_from_spans
+from finener.features.gazetteers import Gazetteers
 
 
 def s1(bench: Bench) -> Iterator[Result]:
     """Whole processes. The small input is the bundled corpus."""
     model, out = bench.work / "model", bench.work / "out"
+    tagged, records = bench.work / "tagged.conll", bench.work / "records.jsonl"
     small = BUNDLED / "train.conll", BUNDLED / "test.conll", BUNDLED / "sample.txt"
     large = bench.split("german-ler", "dev"), bench.split("german-ler", "test")
     large += (bench.data / "raw-text" / "state-union.en.txt",)
@@ -24,16 +25,20 @@ def s1(bench: Bench) -> Iterator[Result]:
             "train": [train, "-m", model],
             "eval": [test, "-m", model],
             "eval --report": [out, test, "-m", model],
-            "tag --from conll": [test, "-m", model],
+            "tag --from conll": [test, "-m", model, "-o", tagged],
+            "eval --examples 5": [tagged],
             "tag": [text, "-m", model],
+            "tag --confidence": [text, "-m", model],
             "tag --to html": [text, "-m", model],
             "tag --n-best 3": [text, "-m", model],
             "check": [train, test],
-            "convert --to jsonl": [train],
+            "convert --to jsonl": [train, "-o", records],
+            "tag --from jsonl": [records, "-m", model],
+            "convert --to conll": [records],
             "inspect": ["-m", model],
             "explain": ["-m", model, "Urteil des Bundesgerichtshofs zu § 242 BGB in Berlin"],
             "cv -k 3": [train],
-            "tune": [train, "--dev", test, "-o", out],
+            "tune -p max_iterations=10": [train, "--dev", test, "-o", out],
         }
 
     times = [
@@ -62,30 +67,50 @@ def s2(bench: Bench) -> Iterator[Result]:
     Recognizer.train(news[:20]).tag_sentences(news[:20])  # Loads the kernels.
     for name, corpus in shapes.items():
         tokens = sum(len(sentence.words) for sentence in corpus)
-        training, recognizer = timed(Recognizer.train, corpus)
-        tagging, _ = timed(recognizer.tag_sentences, corpus)
+        started = time.perf_counter()
+        recognizer = Recognizer.train(corpus)
+        training, tagging = time.perf_counter() - started, timed(recognizer.tag_sentences, corpus)
         shown = (
             f"train {1e6 * training / tokens:.0f} µs, tag {1e6 * tagging / tokens:.1f} µs a token"
         )
         yield Result(name, shown, "", "")
+    yield from _calls(bench, news)
 
-    Recognizer.train(news).save(bench.work / "model")
-    loading, recognizer = timed(Recognizer.load, bench.work / "model")
-    yield Result("`load`", f"{1000 * loading:.0f} ms", "", "")
-    texts = [" ".join(sentence.words) for sentence in news[:2000]]
+
+def _calls(bench: Bench, news: list[Sentence]) -> Iterator[Result]:
+    model, page = bench.work / "model", bench.work / "report.html"
+    recognizer, some = Recognizer.train(news), news[:2000]
+    texts = [" ".join(sentence.words) for sentence in some]
+    analysis, whole = recognizer.analyse(news), " ".join(texts) * 25
     recognizer.tag("")
-    each, _ = timed(lambda: [recognizer.tag(text) for text in texts])
-    yield Result("`tag`, one sentence a call", f"{1000 * each / len(texts):.2f} ms", "", "")
-    whole, _ = timed(recognizer.tag, text := " ".join(texts) * 25)
-    yield Result(
-        f"`tag`, one text of {len(text) / 1e6:.0f} million characters", f"{whole:.1f} s", "", ""
-    )
+    for name, call in {
+        "`tag`, one sentence a call": lambda: list(map(recognizer.tag, texts)),
+        "`tag_texts`": lambda: recognizer.tag_texts(texts),
+        "`predict`, with confidence": lambda: recognizer.predict(some, confidence=True),
+        "`marginals`": lambda: recognizer.marginals(some),
+        "`n_best`, 3": lambda: recognizer.n_best(some, 3),
+        "`explain`": lambda: recognizer.explain(some),
+        "`evaluate`": lambda: recognizer.evaluate(some),
+        "`analyse`": lambda: recognizer.analyse(some).summary(),
+    }.items():
+        yield Result(name, f"{1000 * timed(call) / len(some):.2f} ms a sentence", "", "")
 
-
-def timed(call: Callable[..., Any], *arguments: object) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = call(*arguments)
-    return time.perf_counter() - started, result
+    files = sorted((bench.data / "gazetteers-de").glob("*.txt"))
+    lists = Config(gazetteers={f"list{n}": str(file) for n, file in enumerate(files)})
+    n_names = len(Gazetteers.read(lists).names)
+    for name, call in {
+        "`read_corpus`": lambda: read_corpus(bench.split("smartdata", "train")),
+        "`save`": lambda: recognizer.save(model),
+        "`load`": lambda: Recognizer.load(model),
+        "`inspect`": recognizer.inspect,
+        "`write_report`": lambda: analysis.write_report(page),
+        "`compare`, the bootstrap": lambda: analysis.compare(analysis),
+        f"reading gazetteers of {n_names:,} names": lambda: Gazetteers.read(lists),
+        f"`tag`, one text of {len(whole) / 1e6:.0f} million characters": lambda: recognizer.tag(
+            whole
+        ),
+    }.items():
+        yield Result(name, f"{1000 * timed(call):,.0f} ms", "", "")
 
 
 def rejoined(corpus: list[Sentence], length: int) -> list[Sentence]:
