@@ -138,6 +138,7 @@ def test_a_named_feature_column_is_never_taken_for_the_tags(cli, write, tmp_path
     cli("train", corpus, "-m", model, *settings)
     tagged = cli("tag", "-m", model, write("d B-X\ne O\n", "new.conll")).stdout
     assert tagged == "d\tB-X\tO\ne\tO\tB-X\n\n"
+    assert "tags in column 3" in cli("tune", corpus, "--dev", corpus, *settings).stderr
     assert "other" in error_line(cli("tag", "-m", model, write("d\n", "new.conll"), status=1))
 
 

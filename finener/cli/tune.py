@@ -9,6 +9,7 @@ from finener.cli.groups import takes
 from finener.cli.reading import reads_corpora
 from finener.cli.settings import Settings, training_settings
 from finener.corpus.options import AS_FOUND, Reading
+from finener.text.wording import percent
 
 
 @reads_corpora
@@ -33,7 +34,6 @@ def tune(
     Example: finener tune train.conll --dev dev.conll -o tuned.yaml
     """
     from finener import tuning
-    from finener.cli.tables import percent
     from finener.corpus.reading import read_corpus
     from finener.files import check_outputs, write_atomically
 
@@ -44,7 +44,7 @@ def tune(
 
     check_outputs([output], [*corpora, *(dev or []), *settings.files])
     settings = settings.for_format(reading.format)
-    reading = reading._replace(lang=settings.config.lang)
+    reading = reading.for_config(settings.config)
     corpus, held_out = (read_corpus(*paths, reading=reading) for paths in (corpora, dev or []))
     result = tuning.tune(
         corpus, settings.config, dev=held_out, k=k, workers=workers, on_trial=lambda t: say(show(t))
