@@ -195,8 +195,9 @@ def test_a_table_is_of_texts_or_of_tokens_whatever_its_extension(cli, model, wri
         assert record["entities"][-1]["text"] == "Köln"
 
 
-def test_a_tsv_of_classified_texts_is_not_read_as_tokens(cli, model, write):
-    path = write(f"text\tlabel\n{TEXT}\tjam\n", "a.tsv")
+@pytest.mark.parametrize("top", ["text\tlabel", 'My export\n\n"Text"\t label'])
+def test_a_tsv_of_classified_texts_is_not_read_as_tokens(cli, model, write, top):
+    path = write(f"{top}\n{TEXT}\tjam\n", "a.tsv")
     (record,) = json_lines(cli("tag", "-m", model, path, "--to", "jsonl").stdout)
     assert (record["label"], record["entities"][-1]["text"]) == ("jam", "Köln")
 

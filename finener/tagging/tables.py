@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from finener.corpus.columns import column_number, is_header
 from finener.corpus.layouts import TITLE_LINES, detect_layout
@@ -17,19 +18,26 @@ SEPARATORS = ",;\t"
 
 def holds_texts(start: Piece, form: str, text_field: str) -> bool:
     """Whether each row of a table is a text and not a token, whatever its extension says."""
-    try:
+    with suppress(InputError):  # The format's own reader will say what is wrong.
         layout = detect_layout(start, Reading(format=form))
-    except InputError:  # The reader of that format will say what is wrong.
-        layout = None
-    if not layout or (layout.tag is not None and layout.style == PREFIXED):
-        return not layout and form == "csv"
-    if form == "csv" or layout.separator != "\t" or layout.width == 1:
-        return form == "csv"
-    names, *body = (row.cells for row in rows(start, "\t", quoted=False))
-    named = [n for n, name in enumerate(names) if name.casefold() == text_field.casefold()]
-    spaced = [" " in cells[n] for n in named for cells in body if n < len(cells)]
-    # In a header of known names, `text` also stands for tokens, a few of which may hold spaces.
-    return sum(spaced) > (len(spaced) / 2 if is_header(names) else 0)
+        if layout and layout.tag is not None and layout.style == PREFIXED:
+            return False
+    if form == "csv":
+        return True
+    try:
+        (line, names, _), separator = _header(start, text_field)
+    except InputError:
+        return False
+    at = names.index(text_field)
+    spaced = [
+        " " in cell
+        for row in rows(start, separator)
+        if row.line > line
+        for cell in row.cells[at : at + 1]
+    ]
+    # `text` may also be a token, or name a column of tokens, a few of which hold spaces.
+    is_sure = line == start.line and not is_header(names)
+    return len(names) > 1 and sum(spaced) > (0 if is_sure else len(spaced) / 2)
 
 
 def as_json_pieces(pieces: Iterable[Piece], text_field: str) -> Iterator[Piece]:
