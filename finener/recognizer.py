@@ -1,11 +1,11 @@
 """The public object: train, tag, save and load."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, groupby, repeat
-from typing import Any, Self, TypeAlias
+from itertools import accumulate, chain, groupby, repeat
+from typing import Any, Self, TypeAlias, TypeVar
 
 from finener.config import Config
 from finener.corpus.alignment import cut_texts, marked_sentences
@@ -44,6 +44,7 @@ from finener.training.runs import Run
 # A file, or any mix of files, documents and sentences.
 Corpus: TypeAlias = PathLike | Iterable[PathLike | Document | Sentence]
 Sentences: TypeAlias = Iterable[Sentence | Sequence[str]]
+Found = TypeVar("Found")
 
 CELLS_PER_DECODER = 1 << 22
 
@@ -149,21 +150,9 @@ class Recognizer:
         typed = ([m._replace(label=m.label or ANY) for m in own] for own in marks or repeat(()))
         return [list(own) for own in map(marked_sentences, texts, cuts, typed)]
 
-    def entities(self, sentences: Sequence[Sentence], **options: Any) -> list[list[Entity]]:
-        """`predict` for sentences from `split`, by characters."""
-        return [
-            [
-                Entity(*sentence.excerpt.entity(one.span)[:4], one.confidence, one.path, one.labels)
-                for one in found
-                if sentence.excerpt
-            ]
-            for sentence, found in zip(sentences, self.predict(sentences, **options), strict=True)
-        ]
-
     def predict(self, sentences: Sentences, **options: Any) -> list[list[Prediction]]:
         """The entities in sentences that are already cut into words, by tokens."""
-        decoders = self.decoders(sentences, Decoding(**options))
-        return [found for decoder in decoders for found in decoder.predictions()]
+        return self._decoded(Decoder.predictions, sentences, options)
 
     def tag_sentences(self, sentences: Sentences, **options: Any) -> list[list[Span]]:
         """`predict`, as plain spans."""
@@ -171,18 +160,15 @@ class Recognizer:
 
     def n_best(self, sentences: Sentences, n: int, **options: Any) -> list[list[Alternative]]:
         """Each sentence's n likeliest analyses, with their probabilities."""
-        decoders = self.decoders(sentences, Decoding(**options))
-        return [found for decoder in decoders for found in n_best(decoder, n)]
+        return self._decoded(lambda decoder: n_best(decoder, n), sentences, options)
 
     def marginals(self, sentences: Sentences, **options: Any) -> list[list[dict[str, float]]]:
         """For each token of each sentence, the probability of each BIO tag."""
-        decoders = self.decoders(sentences, Decoding(**options))
-        return [found for decoder in decoders for found in token_marginals(decoder)]
+        return self._decoded(token_marginals, sentences, options)
 
     def explain(self, sentences: Sentences) -> list[list[Explanation]]:
         """For each entity, the weights that put it ahead of the runner-up."""
-        decoders = self.decoders(sentences, Decoding(confidence=True))
-        return [found for decoder in decoders for found in explain(decoder)]
+        return self._decoded(explain, sentences, {"confidence": True})
 
     def inspect(self, top: int = 10) -> dict[str, Any]:
         """What `finener inspect --json` prints."""
@@ -242,6 +228,14 @@ class Recognizer:
         for _, some in groupby(given, lambda _: next(firsts) // room):
             group = list(some)
             yield Decoder(self.model, group, self._extractor(group), decoding)
+
+    def _decoded(
+        self,
+        read: Callable[[Decoder], Iterable[Found]],
+        sentences: Sentences,
+        options: Mapping[str, Any],
+    ) -> list[Found]:
+        return list(chain.from_iterable(map(read, self.decoders(sentences, Decoding(**options)))))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self._binding)  # Without the caches.

@@ -61,7 +61,7 @@ def _findings(summary: dict[str, Any]) -> str:
         lines["most confused"] = ", ".join(confused[:CONFUSIONS])
     if summary["seen"]:
         seen, unseen = (
-            f"{percent(of['f1'])} on {counted(of['gold'], 'entity', 'entities')}"
+            f"{percent(of['f1'])} on {counted(of['gold'], 'entity')}"
             for of in (summary["seen"], summary["unseen"])
         )
         lines["F1, seen"], lines["F1, unseen"] = f"{seen} that training also had", unseen

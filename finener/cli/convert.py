@@ -35,9 +35,7 @@ class Scheme(StrEnum):
 def convert(
     corpora: options.Corpora,
     *,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
-    ] = None,
+    output: options.Output = None,
     writes: Annotated[
         Writes | None,
         Option(

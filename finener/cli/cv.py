@@ -8,6 +8,7 @@ from finener.cli.groups import takes
 from finener.cli.reading import reads_corpora
 from finener.cli.settings import Settings, decoding_options, training_settings
 from finener.corpus.options import AS_FOUND, Reading
+from finener.text.wording import percent
 
 
 @reads_corpora
@@ -51,7 +52,7 @@ def cv(
     with TrainingDisplay(config, log, folds=k) as display:
 
         def on_fold(fold: dict[str, Any]) -> None:
-            display.next_fold(f"fold {fold['fold']}/{k}  F1 {tables.percent(fold['f1'])}")
+            display.next_fold(f"fold {fold['fold']}/{k}  F1 {percent(fold['f1'])}")
 
         result = cross_validate(
             corpus,

@@ -1,10 +1,8 @@
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from finener import __version__
 from finener.cli import options, reporting
 from finener.cli.groups import takes
 from finener.cli.reading import reads_corpora
@@ -66,12 +64,7 @@ def evaluate(
         summary = analysis.summary(examples)
         if baseline:
             summary |= {"baseline": baseline.summary(examples), "comparison": comparison}
-        about = {"version": __version__, "seed": None, "settings": None}
-        print(
-            tables.as_json(summary, recognizer.config)
-            if model
-            else json.dumps(summary | about, indent=2)
-        )
+        print(tables.as_json(summary, recognizer.config if model else None))
         return
     parts = [compared(comparison, *map(display_name, files))] if comparison else []
     if examples or not comparison:

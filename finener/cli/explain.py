@@ -30,11 +30,7 @@ def explain(
     recognizer = Recognizer.load(model)
     (sentences,) = recognizer.split([" ".join(text) if text else read_text(STDIN)])
     found = [
-        json_entity(
-            raw.entity(one.entity.span)._replace(
-                confidence=one.entity.confidence, labels=one.entity.labels
-            )
-        )
+        json_entity(one.entity.in_text(raw))
         | {"span": _contest(one.span, raw, top), "type": _contest(one.type, raw, top)}
         for sentence, own in zip(sentences, recognizer.explain(sentences), strict=True)
         for one in own

@@ -51,5 +51,8 @@ Workers = Annotated[
 Log = Annotated[
     Path | None, Option("--log", metavar="FILE", help="Write a JSON line for each iteration.")
 ]
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+]
 Encoding = Annotated[str, Option(metavar="NAME", help="The input's encoding.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]

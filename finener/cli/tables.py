@@ -10,8 +10,7 @@ from finener import __version__
 from finener.config import Config
 from finener.evaluate.scores import MEASURES
 from finener.text.printable import printable
-from finener.text.wording import OTHERS
-from finener.text.wording import percent as percent
+from finener.text.wording import OTHERS, percent
 
 COUNTS = ("gold", "predicted", "correct")
 
@@ -62,6 +61,7 @@ def by_fold(scores: dict[str, Any]) -> str:
     return table([heading], folds, [["mean ± sd", *means], pooled])
 
 
-def as_json(scores: dict[str, Any], config: Config) -> str:
-    about = {"version": __version__, "seed": config.seed, "settings": config.as_dict()}
+def as_json(scores: dict[str, Any], config: Config | None) -> str:
+    seed, settings = (config.seed, config.as_dict()) if config else (None, None)
+    about = {"version": __version__, "seed": seed, "settings": settings}
     return json.dumps(scores | about, indent=2)

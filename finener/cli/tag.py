@@ -72,9 +72,7 @@ def tag(
     *,
     decoding: dict[str, Any],
     on_error: Annotated[OnError, Option(help="What to do at a bad record.")] = OnError.stop,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
-    ] = None,
+    output: options.Output = None,
     workers: options.Workers = None,
     encoding: options.Encoding = "utf-8",
     token_column: TokenColumn = None,
@@ -105,18 +103,16 @@ def tag(
         default = "jsonl"
     if decoding["given"] != "ignore" and not set(named) <= {"conll", "jsonl"}:
         raise BadParameter("--given needs input with labels. Add --from conll or --from jsonl.")
-    colour = terminal and not os.environ.get("NO_COLOR")
-    skips = on_error is OnError.skip
     formats = Formats(
-        "text",
-        str(writes or default),
-        text_field,
-        skips,
-        terminal,
-        colour,
-        decoding | {"confidence": confidence},
-        n_best,
-        marginals,
+        reads="text",
+        writes=str(writes or default),
+        text_field=text_field,
+        skip_errors=on_error is OnError.skip,
+        terminal=terminal,
+        colour=terminal and not os.environ.get("NO_COLOR"),
+        decoding=decoding | {"confidence": confidence},
+        n_best=n_best,
+        marginals=marginals,
     )
     if not files and not reads and sys.stdin.isatty():
         say("Type some text, then a blank line. Ctrl-D ends.")

@@ -5,6 +5,8 @@ from collections import defaultdict
 from enum import Enum
 from typing import NamedTuple
 
+from finener.text.wording import counted
+
 SHOWN_LINES = 5
 HUGE_SENTENCE = 1000
 
@@ -58,8 +60,3 @@ class Notes(defaultdict[Kind, list[Note]]):
             message += kind.describe(len(notes)) + (f": {detail}" if detail else ".")
             message += f" Also at line{'s' * (len(lines) > 1)} {', '.join(shown)}" * bool(lines)
             logging.getLogger("finener").warning("%s", message)
-
-
-def counted(number: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
-    return f"{number:,} {noun if number == 1 else plural}"

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from finener.arrays import Array, Features
-from finener.corpus.documents import Sentence, Span
+from finener.corpus.documents import Entity, Excerpt, Sentence, Span
 from finener.crf.chain import TokenCosts
 from finener.crf.lattice import Lattice
 from finener.crf.mentions import pool
@@ -33,6 +33,10 @@ class Prediction(NamedTuple):
     @property
     def span(self) -> Span:
         return Span(self.start, self.end, self.label)
+
+    def in_text(self, raw: Excerpt) -> Entity:
+        start, end, text, *_ = raw.entity(self.span)
+        return Entity(start, end, text, *self[2:])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from finener.corpus.given import LARGEST_VALUE, Given
+from finener.corpus.given import LARGEST_VALUE, Given, as_bytes
 from finener.kernels.names import pair_up
 
 TOKENS_PER_BATCH = 1024  # Their strings stay in the processor's cache from one pass to the next.
@@ -75,7 +75,7 @@ def _from_dicts(keys: Sequence[Any], values_by_token: Iterable[Iterable[Any]]) -
 
 def _as_bytes(runs: Iterable[str], count: int) -> bytes:
     """The kernels check no bounds, and rely on exactly one NUL after each of `count` strings."""
-    encoded = ("\0".join(runs) + "\0" * bool(count)).encode("utf-8", "surrogatepass")
+    encoded = as_bytes(list(runs))
     if len(encoded) - np.count_nonzero(np.frombuffer(encoded, np.uint8)) != count:
         raise ValueError("an attribute holds a NUL character. Remove it.")
     return encoded

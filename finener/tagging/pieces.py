@@ -148,8 +148,11 @@ def _as_texts(recognizer: Recognizer, found: list[Record], formats: Formats) -> 
         return _render(recognizer, found, entities, formats)
     split = _split(recognizer, found, formats)
     sentences = list(chain.from_iterable(split))
-    by_sentence = iter(recognizer.entities(sentences, **formats.decoding))
-    entities = [[entity for _ in own for entity in next(by_sentence)] for own in split]
+    predicted = iter(recognizer.predict(sentences, **formats.decoding))
+    entities = [
+        [one.in_text(s.excerpt) for s in own if s.excerpt for one in next(predicted)]
+        for own in split
+    ]
     if has_details:
         details = sentence_details(
             recognizer, sentences, formats.n_best, formats.marginals, formats.decoding

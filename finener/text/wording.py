@@ -1,4 +1,4 @@
-"""Scores in words, the same on the terminal and in the report."""
+"""Scores and counts in words, the same on the terminal and in the report."""
 
 from typing import Any
 
@@ -22,8 +22,9 @@ def percent(score: float | None) -> str:
     return "-" if score is None else f"{100 * score:.1f}"
 
 
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+def counted(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def describe_test(test: dict[str, Any]) -> list[str]:
