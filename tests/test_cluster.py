@@ -1,11 +1,14 @@
 """Training on Dask, with a real scheduler and real worker processes on 127.0.0.1."""
 
+import asyncio
+import gc
 import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import time
 from functools import partial
 from itertools import repeat
 
@@ -21,7 +24,7 @@ from finener.corpus.documents import sentences_of
 from finener.engines import cluster as cluster_engine
 from finener.engines import connection
 from finener.engines.teams import share_out
-from finener.errors import InputError
+from finener.errors import InputError, WorkerError
 from finener.training import launch
 from finener.training.parts import Parts
 
@@ -44,12 +47,13 @@ class Cluster:
         self.address = self._scheduler.scheduler_address
         self.client = Client(self.address, set_as_default=False)
 
-    def grow_to(self, count, threads=1, path=ROOT):
+    def grow_to(self, count, threads=1, path=ROOT, port=0):
         self._processes = [process for process in self._processes if process.poll() is None]
         command = [
             sys.executable, "-m", "distributed.cli.dask_worker", self.address, "--no-nanny",
             "--nthreads", str(threads), "--host", "127.0.0.1", "--no-dashboard",
             "--dashboard-address", "127.0.0.1:0", "--local-directory", self._folder,
+            "--worker-port", str(port),
         ]  # fmt: skip
         environment = os.environ | {"PYTHONPATH": str(path)}
         for _ in range(count - len(self._processes)):  # In a folder that has no corpus.
@@ -67,6 +71,9 @@ class Cluster:
     def holders(self):
         return {worker for worker, keys in self.client.has_what().items() if keys}
 
+    def status(self, worker):
+        return self._scheduler.scheduler.workers[worker].status.name
+
     def __enter__(self):
         return self
 
@@ -75,6 +82,14 @@ class Cluster:
         for process in self._processes:
             self.kill(process.pid)
         self._scheduler.close()
+
+
+def eventually(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.02)
+    pytest.fail("it never happened")
 
 
 @pytest.fixture(scope="module")
@@ -134,8 +149,15 @@ def test_a_worker_may_die_while_it_builds_a_shard(cluster):
     assert victim not in cluster.pids()
 
 
-def test_a_worker_gets_only_its_own_weights_and_each_resource_once(shared_cluster):
+def test_a_worker_gets_only_its_own_weights_and_each_resource_once(shared_cluster, monkeypatch):
     shared_cluster.grow_to(1)
+    ask, sent = connection.Connection.ask, []
+
+    def noting_arrays(*given):
+        sent.extend(len(one) for one in given if isinstance(one, np.ndarray))
+        return ask(*given)
+
+    monkeypatch.setattr(connection.Connection, "ask", noting_arrays)
 
     def build(resource, _):
         return lambda weights, gradient: np.copyto(gradient, weights) or resource
@@ -149,12 +171,105 @@ def test_a_worker_gets_only_its_own_weights_and_each_resource_once(shared_cluste
         weights, gradient = np.arange(10**6, dtype=np.float32), np.ones(10**6, np.float32)
         assert objective(weights, gradient) == 3
         assert {n: gradient[n] for n in np.flatnonzero(gradient)} == {2: 4, 5: 5, 9: 9}
-        received = shared_cluster.client.run_on_scheduler(
-            lambda dask_scheduler: [
-                group.nbytes_total for group in dask_scheduler.task_groups.values()
-            ]
-        )
-        assert max(received) < weights.nbytes / 10
+        assert sorted(sent) in ([3], [2, 2])  # For one worker, or for two.
+
+
+def test_workers_free_released_shards_and_the_rest_at_the_end(cluster):
+    def build(_):
+        return type("OurShard", (), {})()
+
+    def alive():
+        gc.collect()
+        return sum(type(one).__name__ == "OurShard" for one in gc.get_objects())
+
+    with cluster_engine.ClusterEngine(cluster.client) as engine:
+        engine.release(engine.place(build, range(4)))
+        engine.place(build, range(6))
+        assert sum(cluster.client.run(alive).values()) == 6
+    eventually(lambda: not any(cluster.client.run(alive).values()))
+
+
+def test_a_worker_that_comes_back_at_its_address_builds_its_shards_again(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        cluster.grow_to(1)
+        [address] = cluster.client.nthreads()
+        with cluster_engine.ClusterEngine(cluster.client) as engine:
+            shards = engine.place(abs, [-1, -2])
+            cluster.kill(cluster.pids()[0])
+            eventually(lambda: not cluster.client.nthreads())
+            cluster.grow_to(1, port=address.rpartition(":")[2])
+            assert list(engine.collect(shards, max, repeat(0))) == [1, 2]
+
+
+def test_a_client_may_send_everything_through_the_scheduler(shared_cluster):
+    shared_cluster.grow_to(1)
+    config = Config(max_iterations=3)
+    with Client(shared_cluster.address, set_as_default=False, direct_to_workers=False) as client:
+        relayed = Recognizer.train(TEST, config, cluster=client).model
+        assert not client.rpc.available.keys() & client.nthreads().keys()
+    direct = Recognizer.train(TEST, config, cluster=shared_cluster.client).model
+    assert relayed.training["loss"] == direct.training["loss"]
+
+
+def test_a_scheduler_does_not_take_training_for_idleness(shared_cluster, monkeypatch):
+    shared_cluster.grow_to(1)
+    monkeypatch.setattr(connection, "PULSE", 0)
+    monkeypatch.setattr(cluster_engine, "POLLING", 0)
+
+    def transitions():
+        ask = shared_cluster.client.run_on_scheduler
+        return ask(lambda dask_scheduler: dask_scheduler.transition_counter)
+
+    with cluster_engine.ClusterEngine(shared_cluster.client) as engine:
+        engine.place(abs, range(4))
+        before = transitions()
+        eventually(lambda: engine.place(abs, [0]) and transitions() > before + 50)
+
+
+def test_the_wait_for_a_new_worker_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_engine, "NEW_WORKER_SECONDS", 0.2)
+    with Cluster(tmp_path) as cluster:
+        cluster.grow_to(1)
+        [pid] = cluster.pids()
+        with pytest.raises(WorkerError, match=r"has had no worker for 0\.2 s"):
+            Recognizer.train(TEST, cluster=cluster.client, on_iteration=lambda _: cluster.kill(pid))
+
+
+def test_the_wait_for_a_worker_that_is_out_of_memory_ends(cluster, monkeypatch, caplog):
+    monkeypatch.setattr(connection, "LONGEST_PAUSE", 0.2)
+    first, second = cluster.client.nthreads()
+
+    def pause_above(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    def pause(worker):
+        cluster.client.run(pause_above, 1e-9, workers=[worker])
+        eventually(lambda: cluster.status(worker) == "paused")
+
+    try:
+        pause(first)
+        with cluster_engine.ClusterEngine(cluster.client) as engine:
+            shards = engine.place(abs, range(-4, 0))
+            assert list(engine.collect(shards, max, repeat(0))) == [4, 3, 2, 1]
+            assert f"without worker {first}, which is out of memory" in caplog.text
+            pause(second)
+            with pytest.raises(WorkerError, match="is out of memory"):
+                eventually(lambda: not engine.place(abs, [0]))
+    finally:
+        cluster.client.run(pause_above, 1)
+        eventually(lambda: cluster.status(first) == cluster.status(second) == "running")
+
+
+def test_the_wait_for_a_silent_scheduler_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "LONGEST_SILENCE", 0.2)
+    with Cluster(tmp_path) as cluster:
+
+        def fall_silent(dask_scheduler):
+            dask_scheduler.handlers["identity"] = lambda n_workers: asyncio.sleep(5)
+
+        cluster.client.run_on_scheduler(fall_silent)
+        with pytest.raises(WorkerError, match="the scheduler has gone"):
+            cluster_engine.ClusterEngine(cluster.client)
 
 
 def test_cv_of_a_tree_model_with_adagrad_scores_as_it_does_locally(shared_cluster, cli):

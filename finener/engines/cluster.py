@@ -1,4 +1,4 @@
-"""The engine for a Dask cluster. Shards are futures, each pinned to its worker.
+"""The engine for a Dask cluster. Each worker has an actor that keeps its shards.
 
 Dask cannot recompute what it was sent, so the driver keeps every shard's recipe on disk. Each call
 first builds whatever its worker lacks, which is all that a death or a newcomer calls for.
@@ -6,23 +6,22 @@ first builds whatever its worker lacks, which is all that a death or a newcomer 
 
 import asyncio
 import logging
-import pickle
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
-from operator import attrgetter
-from typing import Any, Self
+from itertools import count, islice
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from finener.arrays import Array
 from finener.engines import Result
 from finener.engines.connection import POLLING, Call, Connection
+from finener.engines.host import Host, build_shard, evaluate_team, form_team
 from finener.engines.spool import Spool, Stash
-from finener.engines.teams import Team, evaluate_team, for_kernels, share_out
+from finener.engines.teams import for_kernels, share_out
 from finener.engines.workers import available_cores
 from finener.errors import WorkerError
 from finener.kernels.vectors import gather, scatter_add
@@ -35,6 +34,10 @@ NEW_WORKER_SECONDS = 60  # When none is left.
 ATTEMPTS = 10
 PARTS_IN_FLIGHT = 4  # Bounds the driver's memory.
 
+# Of what a worker keeps: a handle's key, and a shard's number or one of these.
+Key: TypeAlias = tuple[int, int]
+BUILD, TEAM = -1, -2
+
 
 @dataclass(eq=False)
 class Handle:
@@ -44,18 +47,24 @@ class Handle:
     build: Callable[..., Any]
     arguments: Spool
     places: list["Handle"] = field(default_factory=list)  # Of the objectives that use it.
+    key: int = field(default_factory=count().__next__)
 
 
 @dataclass
 class Member:
-    """A worker, and the futures that it holds for us."""
+    """A worker, and what it holds for us."""
 
     address: str
     threads: int
-    builds: dict[Handle, Any] = field(default_factory=dict)
-    shards: dict[tuple[Handle, int], Any] = field(default_factory=dict)
-    # For a set of places: the shards' numbers, their Team, and its places.
-    teams: dict[Handle, tuple[list[int], Any, Array]] = field(default_factory=dict)
+    host: Any = None
+    held: set[Key] = field(default_factory=set)
+    unwanted: set[Key] = field(default_factory=set)  # Dropped before its next work.
+    # For a set of places: the numbers of the shards in its team, and the team's places.
+    teams: dict[int, tuple[list[int], Array]] = field(default_factory=dict)
+
+    def give_up(self, keys: set[Key]) -> None:
+        self.held -= keys
+        self.unwanted |= keys
 
 
 class ClusterEngine:
@@ -73,7 +82,7 @@ class ClusterEngine:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._members.clear()  # Dask frees a result with its last future.
+        self._members.clear()  # Dask frees an actor with its future.
 
     @property
     def threads(self) -> int:
@@ -96,22 +105,18 @@ class ClusterEngine:
     def objective(self, shards: Handle, places: Iterable[Array], n_weights: int) -> Objective:
         own_places = self.place(np.asarray, places)
         shards.places.append(own_places)
-        connection = self._connection
-
-        async def join(member: Member, numbers: list[int]) -> tuple[list[int], Any, Array]:
-            inputs = await self._shards(own_places, member, numbers)
-            team = await self._run(member, partial(Team, n_weights, member.threads), *inputs)
-            used = await connection.fetch(await self._run(member, attrgetter("places"), team))
-            return numbers, team, for_kernels(used)
+        team = own_places.key, TEAM
 
         async def exchange(weights: Array, member: Member, numbers: list[int]) -> tuple[Any, ...]:
             losses = await self._shards(shards, member, numbers)
-            if own_places not in member.teams or member.teams[own_places][0] != numbers:
-                member.teams[own_places] = await join(member, numbers)
-            _, team, used = member.teams[own_places]
+            if team not in member.held or member.teams[own_places.key][0] != numbers:
+                plan = n_weights, member.threads, await self._shards(own_places, member, numbers)
+                used = await self._ask(member, Host.run, form_team, team, *plan)
+                member.teams[own_places.key] = numbers, for_kernels(used)
+                member.held.add(team)
+            _, used = member.teams[own_places.key]
             gather(weights, used, own := np.empty(len(used), np.float32))
-            result = await self._run(member, partial(evaluate_team, own), team, *losses)
-            return used, *await connection.fetch(result)
+            return used, *await self._ask(member, Host.run, evaluate_team, team, own, losses)
 
         def evaluate(weights: Array, gradient: Array) -> float:
             answers = self._each(range(len(shards.arguments)), partial(exchange, weights))
@@ -126,12 +131,10 @@ class ClusterEngine:
         return Stash(arrays)
 
     def release(self, shards: Handle) -> None:
+        handles = {handle.key for handle in (shards, *shards.places)}
         for member in self._members.values():
-            for handle in (shards, *shards.places):
-                member.builds.pop(handle, None)
-                member.teams.pop(handle, None)
-                for number in range(len(handle.arguments)):
-                    member.shards.pop((handle, number), None)
+            member.give_up({key for key in member.held if key[0] in handles})
+            member.teams = {k: team for k, team in member.teams.items() if k not in handles}
 
     def _built(self, handle: Handle) -> Handle:
         self._each(range(len(handle.arguments)), partial(self._shards, handle))
@@ -139,7 +142,7 @@ class ClusterEngine:
 
     def _fetched(self, handle: Handle) -> Iterator[Any]:
         async def fetch(member: Member, numbers: list[int]) -> Any:
-            return await self._connection.fetch(*await self._shards(handle, member, numbers))
+            return await self._ask(member, Host.fetch, *await self._shards(handle, member, numbers))
 
         for number in range(len(handle.arguments)):
             yield self._each(range(number, number + 1), fetch).pop()
@@ -154,7 +157,7 @@ class ClusterEngine:
             teams = defaultdict(list)
             for number in numbers:
                 teams[self._homes[number]].append(number)
-            calls = {worker: work(self._members[worker], own) for worker, own in teams.items()}
+            calls = {w: self._turn(self._members[w], work, own) for w, own in teams.items()}
             results = self._connection.finish(calls)
             if len(results) == len(teams):
                 return [results[worker] for worker in teams]
@@ -164,6 +167,13 @@ class ClusterEngine:
             f"workers were lost {ATTEMPTS} times in one step. Read their logs. "
             "If memory ran out, add workers or raise feature.minfreq."
         )
+
+    async def _turn(self, member: Member, work: Callable[..., Call], numbers: list[int]) -> Any:
+        member.host = member.host or await self._connection.host(member.address)
+        if member.unwanted:
+            await self._ask(member, Host.drop, member.unwanted)
+            member.unwanted = set()
+        return await work(member, numbers)
 
     def _survey(self, n_shards: int, patience: float) -> None:
         """See who has come and gone, and share out at least this many shards."""
@@ -180,34 +190,30 @@ class ClusterEngine:
         if homes != self._homes:
             self._homes = homes
             for worker, member in self._members.items():
-                member.shards = {k: v for k, v in member.shards.items() if homes[k[1]] == worker}
+                member.give_up({k for k in member.held if k[1] >= 0 and homes[k[1]] != worker})
 
     def _dismiss(self, worker: str) -> None:
         log.warning("lost worker %s. Its shards will be built again.", worker)
         del self._members[worker]
 
-    async def _shards(self, handle: Handle, member: Member, numbers: list[int]) -> list[Any]:
-        """The futures of these shards, built on this worker unless it has them."""
+    async def _shards(self, handle: Handle, member: Member, numbers: list[int]) -> list[Key]:
+        """The keys of these shards, built on this worker unless it has them."""
+        builder = handle.key, BUILD
 
-        async def build(number: int, *parent: Any) -> None:
+        async def build(number: int, *parent: Key) -> None:
+            key = handle.key, number
             async with self._sending:
-                job = await self._connection.send(
-                    member.address, partial(_build, handle.arguments[number])
-                )
-            inputs = job, member.builds[handle], *parent
-            member.shards[handle, number] = await self._connection.run(member.address, *inputs)
+                await self._ask(member, Host.keep, key, handle.arguments[number])
+            await self._ask(member, Host.run, build_shard, key, builder, *parent)
+            member.held.add(key)
 
-        if missing := [number for number in numbers if (handle, number) not in member.shards]:
+        if missing := [number for number in numbers if (handle.key, number) not in member.held]:
             parents = [await self._shards(handle.parent, member, missing)] if handle.parent else []
-            if handle not in member.builds:  # It may carry large resources.
-                member.builds[handle] = await self._connection.send(member.address, handle.build)
+            if builder not in member.held:  # It may carry large resources.
+                await self._ask(member, Host.keep, builder, handle.build)
+                member.held.add(builder)
             await asyncio.gather(*map(build, missing, *parents))
-        return [member.shards[handle, number] for number in numbers]
+        return [(handle.key, number) for number in numbers]
 
-    async def _run(self, member: Member, function: Callable[..., Any], *inputs: Any) -> Any:
-        job = await self._connection.send(member.address, function)
-        return await self._connection.run(member.address, job, *inputs)
-
-
-def _build(argument: bytes, build: Callable[..., Any], *parent: Any) -> Any:
-    return build(*parent, pickle.loads(argument))
+    def _ask(self, member: Member, method: Callable[..., Call], *given: Any) -> Call:
+        return self._connection.ask(member.address, member.host, method, *given)

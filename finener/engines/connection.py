@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-import operator
+import pickle
 import pkgutil
 import re
 import time
@@ -12,9 +12,12 @@ from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
-from distributed import Client, Future, KilledWorker, LocalCluster, Security, rpc
+from distributed import Client, Future, LocalCluster, Security, rpc
+from distributed.actor import ProxyRPC
+from distributed.protocol import to_serialize
 
 from finener import __version__
+from finener.engines.host import Host
 from finener.errors import WorkerError
 
 log = logging.getLogger("finener")
@@ -25,6 +28,8 @@ Call: TypeAlias = Coroutine[Any, Any, Any]
 CONNECTING = 5
 POLLING = 0.5
 LONGEST_PAUSE = 60
+LONGEST_SILENCE = 60  # Of the scheduler.
+PULSE = 10
 
 # Ctrl-C reaches the driver too, which finishes the iteration and then ends the workers.
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
@@ -90,6 +95,7 @@ class Connection:
         self._failures = Counter[str]()
         self._paused_since: dict[str, float] = {}
         self._has_begun = False
+        self._next_pulse = time.monotonic() + PULSE
 
     def workers(self, patience: float) -> dict[str, int]:
         """Each usable worker's threads. Waits for one. The first time, all must be usable."""
@@ -135,42 +141,42 @@ class Connection:
                 call.cancel()
         return results
 
-    async def send(self, worker: str, function: Callable[..., Any]) -> Future:
-        """Put a function, with the data bound to it, on a worker. The scheduler keeps no copy."""
+    async def host(self, worker: str) -> Future:
+        """A new Host on that worker. Dask frees it with the future, or when the driver dies."""
         with _losing():
-            return await self._client.scatter(
-                function, [worker], direct=self._direct, hash=False, timeout=2 * LONGEST_PAUSE
+            # As bytes, so that the scheduler need not import finener.
+            host = self._client.submit(
+                pickle.loads, pickle.dumps(Host()), workers=[worker], actor=True, pure=False
             )
+            if error := await host.exception():
+                raise error
+        return host
 
-    async def run(self, worker: str, function: Future, *inputs: Any) -> Future:
-        """Keep function(*inputs) on that worker. The scheduler need not import finener for this."""
+    async def ask(self, worker: str, host: Future, method: Callable[..., Call], *given: Any) -> Any:
+        """Call a method of the worker's Host: one message each way, where a task takes a dozen."""
+        client = self._client
         with _losing():
-            result = self._client.submit(
-                operator.call, function, *inputs, workers=[worker], pure=False
+            # Dask's own handle on an actor works only with the process's default client.
+            way = client.rpc(worker) if self._direct else ProxyRPC(client.scheduler, worker)
+            answer = await way.actor_execute(
+                actor=host.key, function=method.__name__, args=[*map(to_serialize, given)]
             )
-            error = await result.exception()
-        if error and not isinstance(error, KilledWorker):
-            raise error
-        if result.status != "finished":
-            raise Lost(f"a task was {result.status}")
-        return result
-
-    async def fetch(self, result: Future) -> Any:
-        with _losing():
-            return await self._client.gather(result, direct=self._direct)
+        if answer["status"] != "OK":
+            raise answer["exception"]
+        return answer["result"]
 
     def _listed(self) -> dict[str, int]:
         try:
             ask = self._client.scheduler.identity
-            workers = self._client.sync(ask, n_workers=-1, callback_timeout=LONGEST_PAUSE)[
-                "workers"
-            ]
+            answer = self._client.sync(ask, n_workers=-1, callback_timeout=LONGEST_SILENCE)
         except (OSError, AttributeError, RuntimeError):  # A closed client has no scheduler.
             raise WorkerError(
                 f"{self._address}: the scheduler has gone. Start it again and repeat the command; "
                 "with --checkpoint, training carries on."
             ) from None
-        now = time.monotonic()
+        workers, now = answer["workers"], time.monotonic()
+        if now >= self._next_pulse:  # A scheduler with an idle timeout takes only tasks for work.
+            self._pulse, self._next_pulse = self._client.submit(int, pure=False), now + PULSE
         paused = [worker for worker, about in workers.items() if about["status"] == "paused"]
         self._paused_since = {worker: self._paused_since.get(worker, now) for worker in paused}
         for worker, since in self._paused_since.items():

@@ -44,10 +44,6 @@ def for_kernels(received: Array) -> Array:
     return np.require(received, requirements=["ALIGNED", "WRITEABLE"])
 
 
-def evaluate_team(weights: Array, team: Team, *shards: Objective) -> tuple[float, Array]:
-    return team.evaluate(weights, shards)
-
-
 def share_out(homes: Sequence[str | None], threads: Mapping[str, int]) -> list[str]:
     """A worker for each shard, evenly by threads. Shards stay at `homes` where they can."""
     load = Counter(home for home in homes if home in threads)

@@ -84,12 +84,12 @@ def _serve(pipe: Connection) -> None:
     store: Store = {}
     try:
         while True:
-            pipe.send(_attempt(store, *pipe.recv()))
+            pipe.send(attempt(store, *pipe.recv()))
     except (EOFError, OSError):
         os._exit(1)
 
 
-def _attempt(
+def attempt(
     store: Store, function: Callable[..., Any], arguments: tuple[Any, ...]
 ) -> tuple[Any, Exception | None]:
     try:
