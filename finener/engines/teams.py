@@ -21,22 +21,25 @@ class Team:
         self.places, self._threads = np.flatnonzero(used).astype(np.uint32), threads
         rank = np.cumsum(used, dtype=np.uint32) - 1
         self._within = [rank[own] for own in places]
+        # Kept, since touching new memory takes longer than the copying.
+        self._total = np.empty(len(self.places), np.float32)
+        self._buffers = [np.empty((2, len(own)), np.float32) for own in places]
 
     def evaluate(self, weights: Array, shards: Sequence[Objective]) -> tuple[float, Array]:
+        """The next call overwrites the gradient that this returns."""
         weights = for_kernels(weights)
 
-        def one(shard: Objective, within: Array) -> tuple[float, Array]:
-            own, gradient = np.empty((2, len(within)), np.float32)
-            gather(weights, within, own)
-            return shard(own, gradient), gradient
+        def one(shard: Objective, within: Array, buffers: Array) -> float:
+            gather(weights, within, buffers[0])
+            return shard(*buffers)
 
-        loss, total = 0.0, np.zeros_like(weights)
         with ThreadPoolExecutor(self._threads) as pool:  # Kernels release the GIL.
-            results = (pool.map if self._threads > 1 else map)(one, shards, self._within)
-            for within, (own_loss, gradient) in zip(self._within, results, strict=True):
-                scatter_add(gradient, within, total)
-                loss += own_loss
-        return loss, total
+            each = pool.map if self._threads > 1 else map
+            loss = sum(each(one, shards, self._within, self._buffers))
+        self._total.fill(0)
+        for within, (_, gradient) in zip(self._within, self._buffers, strict=True):
+            scatter_add(gradient, within, self._total)
+        return loss, self._total
 
 
 def for_kernels(received: Array) -> Array:
