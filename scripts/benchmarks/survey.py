@@ -13,14 +13,18 @@ from finener.features.gazetteers import Gazetteers
 
 
 def s1(bench: Bench) -> Iterator[Result]:
-    """Whole processes. The small input is the bundled corpus."""
+    """Whole processes. The small input is the bundled corpus, and the large one German LER.
+
+    `cv` and `tune` train many times, so their large input is smartdata's dev set.
+    """
     model, out = bench.work / "model", bench.work / "out"
     tagged, records = bench.work / "tagged.conll", bench.work / "records.jsonl"
     small = BUNDLED / "train.conll", BUNDLED / "test.conll", BUNDLED / "sample.txt"
+    small += (small[0],)
     large = bench.split("german-ler", "dev"), bench.split("german-ler", "test")
-    large += (bench.data / "raw-text" / "state-union.en.txt",)
+    large += (bench.data / "raw-text" / "state-union.en.txt", bench.split("smartdata", "dev"))
 
-    def commands(train: Path, test: Path, text: Path) -> dict[str, list[object]]:
+    def commands(train: Path, test: Path, text: Path, folded: Path) -> dict[str, list[object]]:
         return {
             "train": [train, "-m", model],
             "eval": [test, "-m", model],
@@ -37,8 +41,8 @@ def s1(bench: Bench) -> Iterator[Result]:
             "convert --to conll": [records],
             "inspect": ["-m", model],
             "explain": ["-m", model, "Urteil des Bundesgerichtshofs zu § 242 BGB in Berlin"],
-            "cv -k 3": [train],
-            "tune -p max_iterations=10": [train, "--dev", test, "-o", out],
+            "cv -k 3": [folded],
+            "tune": [folded, "-o", out],
         }
 
     times = [
