@@ -37,6 +37,11 @@ class Batches:
     """Sentences sorted by length into time-major batches. Row r holds token `tokens[r]`."""
 
     def __init__(self, firsts: Array, lengths: Array, width: int) -> None:
+        if len(lengths) == 1 and (size := lengths.item()):  # Sorting would cost more than tagging.
+            self.tokens = np.arange(firsts.item(), firsts.item() + size)
+            self.blocks = [Block(slice(0, size), np.arange(size + 1), np.array([0, size]), 1)]
+            self.largest_block = self.largest_batch = size
+            return
         order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         firsts, lengths = firsts[order], lengths[order]
         rank = np.arange(len(order))

@@ -33,8 +33,8 @@ class ScoredTokens:
         sentences: Array | slice,
         costs: TokenCosts | None = None,
     ) -> None:
-        starts = features.starts
-        self.batches = Batches(starts[:-1][sentences], np.diff(starts)[sentences], linear.width)
+        firsts, ends = features.starts[:-1][sentences], features.starts[1:][sentences]
+        self.batches = Batches(firsts, ends - firsts, linear.width)
         self.linear = linear
         self.word = features.word[self.batches.tokens]
         self.of_words = linear.pack(features.of_words)

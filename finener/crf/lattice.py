@@ -112,28 +112,31 @@ class Paths:
         length, n_labels = len(self._scores), self._n_labels
         (path, score), free = self.best(), length
         delta = self._work.alpha[1 : 1 + length, :n_labels].astype(np.float64)
-        arriving = np.vstack([self._inference.matrix.T, np.zeros(n_labels)])
+        arriving = np.concatenate([self._inference.matrix.T, np.zeros((1, n_labels))])
 
-        queue: list[tuple[float, int, float, Array, Iterator[tuple[float, int]], int]] = []
+        queue: list[tuple[float, int, float, Array, Array, int]] = []
         order = count()
 
-        def offer(score: float, path: Array, detours: Iterator[tuple[float, int]]) -> None:
-            loss, cell = next(detours, (np.inf, 0))
-            if loss < np.inf:
-                heapq.heappush(queue, (loss - score, next(order), score, path, detours, cell))
+        def offer(score: float, path: Array, losses: Array) -> None:
+            """Queue the path's cheapest detour, and strike it off."""
+            if losses.size and (loss := losses.item(cell := int(losses.argmin()))) < np.inf:
+                losses.flat[cell] = np.inf
+                heapq.heappush(queue, (loss - score, next(order), score, path, losses, cell))
 
         while True:
             yield path, score
-            ways = delta[:free] + arriving[np.r_[path[1:], n_labels][:free]]
-            losses = ways[np.arange(free), path[:free], None] - ways
-            losses[np.arange(free), path[:free]] = np.inf
-            cells = np.argsort(losses, axis=None, kind="stable")
-            offer(score, path, zip(losses.ravel()[cells], cells, strict=True))
+            ways = delta[:free] + arriving[np.append(path[1:], n_labels)[:free]]
+            taken = np.arange(free), path[:free]
+            losses = ways[taken][:, None] - ways
+            losses[taken] = np.inf
+            offer(score, path, losses)
             if not queue:
                 return
-            cost, _, parents_score, parent, detours, cell = heapq.heappop(queue)
-            offer(parents_score, parent, detours)
-            path, score, free = parent.copy(), -float(cost), cell // n_labels
+            cost, _, parents_score, parent, losses, cell = heapq.heappop(queue)
+            offer(parents_score, parent, losses)
+            path, score, free = parent.copy(), -cost, cell // n_labels
             path[free] = cell % n_labels
             for token in range(free - 1, -1, -1):
-                path[token] = np.argmax(delta[token] + arriving[path[token + 1]])
+                path[token] = (delta[token] + arriving[path[token + 1]]).argmax()
+                if path[token] == parent[token]:  # From here, the parent's way back is the best.
+                    break

@@ -92,7 +92,7 @@ class Linear:
         if most[1] > ROOM_TO_SPARE:
             packed(0, 0)  # Only counts.
             return packed(*starts[:, -1])
-        roomy, (dense, sparse) = packed(*most), starts[:, -1]
+        roomy, (dense, sparse) = packed(*most), starts[:, -1].tolist()
         ends = None, dense, dense, None, sparse, sparse, sparse
         return Packed(*(array[:end] for array, end in zip(roomy, ends, strict=True)))
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
+from itertools import chain, count, pairwise
 
 import numpy as np
 
@@ -78,7 +78,10 @@ class Extractor:
         numbers: defaultdict[str, int] = defaultdict(count().__next__)
         words = chain.from_iterable([sentence.words for sentence in sentences])
         word = np.fromiter(map(numbers.__getitem__, words), np.int32, starts[-1])
-        shared, own, given, row, spelling = np.hsplit(self._rows(list(numbers)), self._cuts)
+        rows = self._rows(list(numbers))
+        shared, own, given, row, spelling = (
+            rows[:, a:b] for a, b in pairwise([0, *self._cuts, None])
+        )
 
         n_shared, n_near = shared.shape[1], len(self._neighbours)
         values = np.empty((len(word), n_shared + len(self._token_fields)), np.int32)
@@ -100,7 +103,7 @@ class Extractor:
 
         ids = self._attributes(values, starts, self._join_slots, spare=n_near)
         gather_neighbours(
-            np.vstack([given, self._given_by_edges]), word, starts, self._neighbours, ids
+            np.concatenate([given, self._given_by_edges]), word, starts, self._neighbours, ids
         )
         return Features(starts, word, self._with_vectors(own, row[:, 0]), Rows.from_matrix(ids))
 

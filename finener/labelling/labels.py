@@ -122,8 +122,8 @@ class Labels:
         joined = np.zeros(len(labels) + 1, bool)  # To the token before.
         joined[1:-1] = self.joined[labels[:-1], labels[1:]]
         joined[starts] = False
-        first = np.flatnonzero((kind >= 0) & ~joined[:-1])
-        last = np.flatnonzero((kind >= 0) & ~joined[1:])
+        (first,) = ((kind >= 0) & ~joined[:-1]).nonzero()
+        (last,) = ((kind >= 0) & ~joined[1:]).nonzero()
         return first, last + 1, kind[first]
 
     def spans(self, path: Array) -> list[Span]:
