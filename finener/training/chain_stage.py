@@ -16,7 +16,7 @@ from finener.crf.inference import Inference
 from finener.crf.linear import Layout
 from finener.crf.objective import ChainLoss, Examples
 from finener.crf.transitions import Transitions
-from finener.decoding.comparison import settled
+from finener.decoding.comparison import scorable, settled
 from finener.decoding.prediction import by_sentence
 from finener.evaluate.scores import entity_f1
 from finener.labelling.allowed import ANY
@@ -88,6 +88,7 @@ class ChainStage:
             first, end, kind = self.labels.find_spans(best, dev.starts)
             types = np.array(self.labels.types, object)[kind]
             found = by_sentence(dev.starts, first, end, types)
+            found = list(map(scorable, sentences, found, repeat(self._meaning)))
             return entity_f1(
                 map(settled, spans, found, repeat(self._meaning)) if is_coarse else gold, found
             )
