@@ -107,9 +107,9 @@ def cross_validate(
     `options` are those of `Decoding`.
     """
     config = config or Config()
-    documents = split_units(as_documents(corpus, config.lang), k)
+    documents = split_units(as_documents(corpus, config), k)
     folds = assign_folds(len(documents), k, config.seed)
-    sentences, dev_sentences = sentences_of(documents), sentences_of(as_documents(dev, config.lang))
+    sentences, dev_sentences = sentences_of(documents), sentences_of(as_documents(dev, config))
     fold_of = np.repeat(folds, [len(document.sentences) for document in documents])
     result = CrossValidation(documents, folds, [[] for _ in sentences], [])
     scored = list(sentences)  # Raw text is scored over tokens that fit the predictions too.

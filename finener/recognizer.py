@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 from finener.config import Config
 from finener.corpus.alignment import cut_texts, marked_sentences
 from finener.corpus.documents import Document, Entity, Sentence, Span, sentences_of
-from finener.corpus.options import Reading
+from finener.corpus.options import AS_FOUND
 from finener.corpus.reading import stream_documents
 from finener.crfsuite_model import is_crfsuite_model, read_crfsuite_model
 from finener.decoding.alternatives import Alternative, n_best, token_marginals
@@ -49,14 +49,14 @@ Found = TypeVar("Found")
 CELLS_PER_DECODER = 1 << 22
 
 
-def as_documents(corpus: Corpus, lang: str = "xx") -> list[Document]:
-    return list(_each_document(corpus, lang))
+def as_documents(corpus: Corpus, config: Config) -> list[Document]:
+    return list(_each_document(corpus, config))
 
 
-def _each_document(corpus: Corpus, lang: str) -> Iterator[Document]:
+def _each_document(corpus: Corpus, config: Config) -> Iterator[Document]:
     for item in [corpus] if isinstance(corpus, str | os.PathLike) else corpus:
         if isinstance(item, str | os.PathLike):
-            yield from stream_documents(item, Reading(lang=lang))
+            yield from stream_documents(item, AS_FOUND.for_config(config))
         else:
             yield item if isinstance(item, Document) else Document([item])
 
@@ -84,8 +84,8 @@ class Recognizer:
         from finener.training.launch import open_trainer  # Tagging does without SciPy.
 
         config = config or (init.config if init else Config())
-        documents, run = _each_document(corpus, config.lang), Run(checkpoint, salvage=True)
-        held_out = sentences_of(as_documents(dev, config.lang))
+        documents, run = _each_document(corpus, config), Run(checkpoint, salvage=True)
+        held_out = sentences_of(as_documents(dev, config))
         with open_trainer(documents, config, workers, cluster, checkpoint, held_out) as trainer:
             model = trainer.fit(
                 None, held_out, on_iteration, run, init.model if init else None, last=True
@@ -176,12 +176,12 @@ class Recognizer:
 
     def evaluate(self, corpus: Corpus, **options: Any) -> dict[str, Any]:
         """The scores alone."""
-        sentences = sentences_of(as_documents(corpus, self.config.lang))
+        sentences = sentences_of(as_documents(corpus, self.config))
         return self.score(*self.compare(sentences, **options))
 
     def analyse(self, corpus: Corpus, **options: Any) -> Analysis:
         """The scores, with the errors behind them and the calibration of the confidence."""
-        documents = as_documents(corpus, self.config.lang)
+        documents = as_documents(corpus, self.config)
         gold, predicted = self.compare(sentences_of(documents), **options | {"confidence": True})
         passages = passages_of(documents, gold, predicted, self.model.inventory)
         seen = seen_by_model(self.model.mentions)

@@ -63,8 +63,8 @@ def tune(
     ignored = unused_settings(start.algorithm)
     if "margin" in ignored:
         raise InputError(f"tune searches no setting that {start.algorithm} reads. Use -a lbfgs.")
-    documents = as_documents(corpus, start.lang)
-    held_out = sentences_of(as_documents(dev, start.lang))
+    documents = as_documents(corpus, start)
+    held_out = sentences_of(as_documents(dev, start))
     splits: list[tuple[Any, Sequence[Sentence]]] = [(None, held_out)]
     if not held_out:
         documents = split_units(documents, k)

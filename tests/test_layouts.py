@@ -139,6 +139,8 @@ def test_a_named_feature_column_is_never_taken_for_the_tags(cli, write, tmp_path
     tagged = cli("tag", "-m", model, write("d B-X\ne O\n", "new.conll")).stdout
     assert tagged == "d\tB-X\tO\ne\tO\tB-X\n\n"
     assert "tags in column 3" in cli("tune", corpus, "--dev", corpus, *settings).stderr
+    trained = Recognizer.train(corpus, Recognizer.load(model).config)
+    assert trained.evaluate(corpus)["correct"] == 10
     assert "other" in error_line(cli("tag", "-m", model, write("d\n", "new.conll"), status=1))
 
 
