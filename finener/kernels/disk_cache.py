@@ -12,7 +12,8 @@ _DAMAGED = (EOFError, pickle.UnpicklingError)
 class DiskCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(OSError, *_DAMAGED):
-            found = super().load_overload(sig, target_context)
+            # numba's own method first imports all that compiling needs: a fifth of a second.
+            found = self._load_overload(sig, target_context)
             # Two first runs can give one file name to a kernel's code for different types.
             if found and found.signature.args == tuple(sig):
                 return found
