@@ -185,4 +185,4 @@ def test_a_million_terms_of_one_sign_are_summed_without_drift():
     layout = Layout.from_sizes(np.array([n, n, 1]), np.r_[0:n, 0:n, 1], n)
     weights, gradient = np.zeros((2, 2 * n + 1 + transitions.n_weights), np.float32)
     ChainLoss(examples, layout, transitions, np.zeros((n, n)))(weights, gradient)
-    assert_allclose(gradient[[1, n + 1, 2 * n]], tokens / n, rtol=1e-4)
+    assert_allclose(gradient[[1, n + 1, 2 * n]], tokens / n, rtol=2e-5)
