@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from finener.saved_predictions import read_predictions as read_predictions
     from finener.tree_crf import TreeCRF as TreeCRF
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Public names load on first use, so that `finener --help` imports neither numba nor spaCy.
 _HOMES = {

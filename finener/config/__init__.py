@@ -93,7 +93,7 @@ class Config:
     patience: int = setting(
         15, "Stop after this many iterations with no better dev F1; 0 is never."
     )
-    num_memories: int = setting(6, "The steps that L-BFGS remembers.", least=1)
+    num_memories: int = setting(4, "The steps that L-BFGS remembers.", least=1)
     max_linesearch: int = setting(20, "The most step lengths tried in an iteration.", least=1)
     learning_rate: float = setting(
         0.0, "The step. 0 is 0.1 for `adagrad`, and 1 / the commonest feature's count for `gd`."

@@ -3,12 +3,15 @@
 Kernels that take low and high work on that range, so that threads can share a pass.
 """
 
+import math
+
 import numpy as np
 
 from finener.arrays import Array
 from finener.kernels.compiler import kernel
 
 BLOCK = 1024  # Stays in the fastest cache, and is short enough to sum in float32.
+FADING = 0.5  # What a squared gradient counts for, one step later.
 
 
 @kernel
@@ -62,13 +65,15 @@ def accept(
     weights: Array,
     gradient: Array,
     steepest: Array,
+    recent: Array,
     s: Array,
     y: Array,
 ) -> tuple[float, int]:
     """Take the new point, and leave its differences from the old one in s and y.
 
     gradient includes the L2 term. steepest includes L1's too: where a weight is zero, it is the
-    subgradient nearest to zero. Return |steepest|² and the number of non-zero weights.
+    subgradient nearest to zero, and recent sums its squares. Return |steepest|² and the number of
+    non-zero weights.
     """
     norm, active = 0.0, 0
     for i in range(np.uint64(low), np.uint64(high)):
@@ -79,42 +84,72 @@ def accept(
         y[i] = 0 if c1 > 0 and w == 0 and old == 0 else g - gradient[i]
         pull = c1 if w > 0 else -c1 if w < 0 else -min(max(g, -c1), c1)
         weights[i], gradient[i], steepest[i] = w, g, g + pull
+        recent[i] = FADING * recent[i] + (g + pull) ** 2
         norm += (g + pull) ** 2
         active += w != 0
     return norm, active
 
 
 @kernel
-def project(
-    low: int, high: int, s: Array, y: Array, newest: int, scale: Array, g: Array, out: Array
-) -> None:
-    """out[i] += sᵢ·g, yᵢ·Dg, sᵢ·y' and yᵢ·Dy', where D = diag(scale) and y' = y[newest]."""
+def project(low: int, high: int, s: Array, y: Array, g: Array, out: Array) -> None:
+    """out[i] += sᵢ·g and sᵢ·y."""
     for block in range(low, high, BLOCK):
         for i in range(len(out)):
-            sg = yg = sy = yy = scale[0] - scale[0]
+            sg = sy = g[0] - g[0]
             for k in range(np.uint64(block), np.uint64(min(block + BLOCK, high))):
-                scaled = y[i, k] * scale[k]
                 sg += s[i, k] * g[k]
-                yg += scaled * g[k]
-                sy += s[i, k] * y[newest, k]
-                yy += scaled * y[newest, k]
+                sy += s[i, k] * y[k]
             out[i, 0] += sg
-            out[i, 1] += yg
-            out[i, 2] += sy
-            out[i, 3] += yy
+            out[i, 1] += sy
 
 
 @kernel
-def combine(
-    low: int, high: int, s: Array, y: Array, mix: Array, scale: Array, g: Array, out: Array
-) -> None:
-    """out = mix[-1, 0]·Dg + Σᵢ mix[i, 0]·sᵢ + mix[i, 1]·Dyᵢ."""
-    of_g = mix[len(mix) - 1, 0]
+def precondition(
+    low: int,
+    high: int,
+    y: Array,
+    newest: int,
+    alpha: Array,
+    energy: Array,
+    recent: Array,
+    floor: float,
+    g: Array,
+    r: Array,
+    out: Array,
+) -> float:
+    """r = D(g - Σᵢ αᵢyᵢ) with D = diag(energy + recent + floor)^-½, and out[i] += yᵢ·r.
+
+    Return y·Dy for the newest y.
+    """
+    ydy = 0.0
     for block in range(low, high, BLOCK):
         first, end = np.uint64(block), np.uint64(min(block + BLOCK, high))
         for k in range(first, end):
-            out[k] = of_g * scale[k] * g[k]
-        for i in range(len(mix) - 1):
-            of_s, of_y = mix[i, 0], mix[i, 1]
+            r[k] = g[k]
+        for i in range(len(alpha)):
             for k in range(first, end):
-                out[k] += of_s * s[i, k] + of_y * scale[k] * y[i, k]
+                r[k] -= alpha[i] * y[i, k]
+        total = g[0] - g[0]
+        for k in range(first, end):
+            d = np.float32(1) / math.sqrt(energy[k] + recent[k] + floor)
+            r[k] *= d
+            total += y[newest, k] * d * y[newest, k]
+        ydy += total
+        for i in range(len(alpha)):
+            total = g[0] - g[0]
+            for k in range(first, end):
+                total += y[i, k] * r[k]
+            out[i] += total
+    return ydy
+
+
+@kernel
+def combine(low: int, high: int, s: Array, mix: Array, r: Array) -> None:
+    """r = mix[-1]·r + Σᵢ mix[i]·sᵢ."""
+    for block in range(low, high, BLOCK):
+        first, end = np.uint64(block), np.uint64(min(block + BLOCK, high))
+        for k in range(first, end):
+            r[k] *= mix[len(mix) - 1]
+        for i in range(len(mix) - 1):
+            for k in range(first, end):
+                r[k] += mix[i] * s[i, k]

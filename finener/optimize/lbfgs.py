@@ -19,15 +19,17 @@ WEIGHTS_PER_THREAD = 100_000
 class LBFGS:
     """Minimises objective(w) + c1·|w|₁ + c2·|w|², one step at a time.
 
-    The initial inverse Hessian is γD with D = diag(scale). The recursion runs on the dot
-    products of the history, so a step reads each history vector twice.
+    The initial inverse Hessian is γ·diag(energy + recent + 2·c2)^-½. A weight's `energy` is its
+    feature's sum of squares in the gold data; by Zipf's law these span many orders of magnitude.
+    `recent` is a fading sum of its squared gradients. It holds back the few weights that swing,
+    so that the rest can take long steps, which about halves the iterations.
     """
 
     def __init__(
         self,
         objective: Objective,
         weights: Array,
-        scale: Array,
+        energy: Array,
         *,
         c1: float,
         c2: float,
@@ -35,7 +37,7 @@ class LBFGS:
         max_tries: int = 20,
         threads: int = 1,
     ) -> None:
-        self._objective, self._scale, self._max_tries = objective, scale, max_tries
+        self._objective, self._energy, self._max_tries = objective, energy, max_tries
         self._c1, self._c2 = float(c1), float(c2)
         n, dtype = len(weights), weights.dtype
         threads = max(1, min(threads, n // WEIGHTS_PER_THREAD))
@@ -44,9 +46,10 @@ class LBFGS:
 
         self.weights, self._trial = weights.copy(), np.empty_like(weights)
         self._gradient, self._trial_gradient = np.zeros((2, n), dtype)
-        self._steepest, self._direction = np.zeros((2, n), dtype)
+        self._steepest, self._direction, self._recent = np.zeros((3, n), dtype)
+        self._floor = dtype.type(max(2 * c2, 0.1))
         self._s, self._y = np.zeros((2, memories, n), dtype)
-        self._sy, self._yy = np.zeros((2, memories, memories))  # sᵢ·yⱼ and yᵢ·Dyⱼ
+        self._sy = np.zeros((memories, memories))  # sᵢ·yⱼ
         self._history: list[int] = []  # Rows of s and y, oldest first.
 
         self.loss, _ = self._try(0.0)
@@ -78,7 +81,7 @@ class LBFGS:
         self._pool.shutdown()
 
     def _arrays(self) -> dict[str, Array]:
-        history = {"s": self._s, "y": self._y, "sy": self._sy, "yy": self._yy}
+        history = {"s": self._s, "y": self._y, "sy": self._sy, "recent": self._recent}
         return history | {"gradient": self._gradient, "steepest": self._steepest}
 
     def _search_line(self) -> bool:
@@ -110,58 +113,63 @@ class LBFGS:
     def _accept(self, row: int) -> None:
         sums = self._each_range(
             vectors.accept, self._trial, self._trial_gradient, self._c1, self._c2,
-            self.weights, self._gradient, self._steepest, self._s[row], self._y[row],
+            self.weights, self._gradient, self._steepest, self._recent, self._s[row], self._y[row],
         )  # fmt: skip
         squared, active = np.sum(sums, axis=0)
         self.gradient_norm, self.active = float(np.sqrt(squared)), int(active)
         self.weight_norm = self._trial_norm
 
     def _find_direction(self) -> None:
-        mix = self._two_loop() if self._history else None
-        if mix is None:
-            self._history.clear()
-            length = np.sqrt(np.square(self._scale * self._steepest, dtype=np.float64).sum())
-            mix = np.array([[-1 / length if length else 0, 0]])
-        mix = mix.astype(self.weights.dtype)
-        self._each_range(
-            vectors.combine, self._s, self._y, mix, self._scale, self._steepest, self._direction
-        )
+        """-Hg, or a step of length 1 if there is no history or its last step showed no curvature."""
+        if self._history and self._two_loop():
+            return
+        self._history.clear()
+        self._precondition(np.zeros(0))
+        length = np.sqrt(np.square(self._direction, dtype=np.float64).sum())
+        self._direction *= -1 / length if length else 0
 
-    def _two_loop(self) -> Array | None:
-        """-Hg as a mix of the sᵢ, the Dyᵢ and Dg. None if the last step showed no curvature."""
-        history, sy, yy = self._history, self._sy, self._yy
+    def _two_loop(self) -> bool:
+        history, sy = self._history, self._sy
         n, newest = len(history), history[-1]
 
         def project(low: int, high: int) -> Array:
-            out = np.zeros((n, 4))
-            vectors.project(low, high, self._s, self._y, newest, self._scale, self._steepest, out)
+            out = np.zeros((n, 2))
+            vectors.project(low, high, self._s, self._y[newest], self._steepest, out)
             return out
 
-        sg, yg, sy[:n, newest], yy[:n, newest] = np.sum(self._each_range(project), axis=0).T
-        yy[newest, :n] = yy[:n, newest]
-        if not (sy[newest, newest] > 0 and yy[newest, newest] > 0):
-            return None
-        gamma = sy[newest, newest] / yy[newest, newest]
+        sg, sy[:n, newest] = np.sum(self._each_range(project), axis=0).T
+        if not sy[newest, newest] > 0:
+            return False
         alpha, of_s = np.zeros((2, n))
         for i in reversed(history):
             alpha[i] = (sg[i] - sy[i, :n] @ alpha) / sy[i, i]
+        *yr, ydy = self._precondition(alpha, newest)
+        if not ydy > 0:
+            return False
+        gamma = sy[newest, newest] / ydy
         for i in history:
-            beta = (gamma * (yg[i] - yy[i, :n] @ alpha) + of_s @ sy[:n, i]) / sy[i, i]
-            of_s[i] = alpha[i] - beta
-        return np.vstack([np.column_stack([-of_s, gamma * alpha]), [-gamma, 0]])
+            of_s[i] = alpha[i] - (gamma * yr[i] + of_s @ sy[:n, i]) / sy[i, i]
+        mix = -np.append(of_s, gamma).astype(self.weights.dtype)
+        self._each_range(vectors.combine, self._s, mix, self._direction)
+        return True
+
+    def _precondition(self, alpha: Array, newest: int = 0) -> Array:
+        """Leave r = D(g - Σᵢ αᵢyᵢ) in `_direction`. Return each yᵢ·r, then the newest y·Dy."""
+        alpha = alpha.astype(self.weights.dtype)
+
+        def part(low: int, high: int) -> Array:
+            out = np.zeros(len(alpha) + 1)
+            out[-1] = vectors.precondition(
+                low, high, self._y, newest, alpha, self._energy, self._recent, self._floor,
+                self._steepest, self._direction, out,
+            )  # fmt: skip
+            return out
+
+        total: Array = np.sum(self._each_range(part), axis=0)
+        return total
 
     def _each_range(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
         """Share a pass among threads: the workers' cores are idle meanwhile."""
         own, *others = self._ranges
         pending = [self._pool.submit(kernel, *bounds, *arguments) for bounds in others]
         return [kernel(*own, *arguments), *(future.result() for future in pending)]
-
-
-def precondition(energy: Array, c2: float) -> Array:
-    """A scale for each weight from its feature's sum of squared values in the gold data.
-
-    Counts follow Zipf's law, so curvatures span many orders of magnitude. The square root
-    converges faster than the plain inverse, since counts overstate the curvature near the end.
-    """
-    scale: Array = 1 / np.sqrt(energy + max(2 * c2, 0.1))
-    return scale

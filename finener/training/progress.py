@@ -13,7 +13,7 @@ from finener.arrays import Array
 from finener.config import Config
 from finener.optimize import Objective, Optimiser
 from finener.optimize.descent import Descent
-from finener.optimize.lbfgs import LBFGS, precondition
+from finener.optimize.lbfgs import LBFGS
 from finener.optimize.stopping import StopRule
 from finener.training.runs import Run
 
@@ -64,7 +64,7 @@ class Task(NamedTuple):
         return LBFGS(
             self.objective,
             weights,
-            precondition(self.energy, config.c2).astype(np.float32),
+            self.energy.astype(np.float32, copy=False),
             c1=config.c1,
             c2=config.c2,
             memories=config.num_memories,
