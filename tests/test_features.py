@@ -68,3 +68,19 @@ def test_merged_indexes_agree_on_names_as_they_grow():
     for attribute in range(1, len(ids), 97):
         name = theirs.name(attribute, config.features)
         assert merged.name(ids[attribute], config.features) == name
+
+
+def test_a_closing_bracket_sees_the_words_around_its_partner():
+    config = Config(features=["bracket", "outer", "inner"])
+    sentences = map(str.split, ["1 ) Urteil ( Az < „ x “ ) (", "（ a ） )"])
+    assert [" ".join(names) for names in attribute_names(config, sentences)] == [
+        *["", "", "", "", "bracket=(", "bracket=(", "bracket=<", 'bracket="'],
+        *['bracket=" inner=x outer=<', "bracket=< inner=az outer=urteil", "bracket=<"],
+        *["", "bracket=(", "bracket=( inner=a outer=<before>", ""],
+    ]
+
+
+def test_a_column_may_have_the_name_of_a_bracket_field():
+    extractor = Extractor(Recipe(Config(features=["inner"], columns={"inner": 2})))
+    extractor([Sentence(["(", ")"], columns=[["(", ")"], ["a", "b"]])])
+    assert extractor.index.attributes().values[3:] == ["a", "b"]

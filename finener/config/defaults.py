@@ -8,6 +8,7 @@ DEFAULT_FEATURES = (
     "brief[-2]", "brief[-1]", "brief[1]", "brief[2]",
     "norm[-1] norm[0]", "norm[0] norm[1]", "brief[-1] brief[0] brief[1]",
     "norm[-1] brief[0]", "brief[0] norm[1]",
+    "bracket norm", "outer", "inner",
     # These have no effect unless the settings give their source.
     "gazetteer", "gazetteer[-1]", "gazetteer[1]", "pattern", "pattern[-1]", "pattern[1]",
     "vector", "cluster32", "cluster128", "cluster512", "cluster512[-1]", "cluster512[1]",

@@ -11,6 +11,7 @@ WHOLE_WORD_FIELDS = ("word", "lower", "norm", "shape", "brief")
 SLICE_FIELD = re.compile(r"(prefix|suffix|ngram)([1-9]\d?)")
 CLUSTER_FIELD = re.compile(r"cluster([1-9]\d{0,3})")
 MATCH_FIELDS = ("gazetteer", "pattern")
+BRACKET_FIELDS = ("bracket", "outer", "inner")  # A column may take one of these names.
 ALONE = ("bias", "vector")  # Templates that have no fields, and join no others.
 GIVEN = ("given",)  # As `features`: the input has each token's attributes.
 MAX_PARTS = 4
@@ -81,9 +82,9 @@ def _choices(
     name, first, last = found[1], int(found[2] or 0), int(found[3] or found[2] or 0)
     if name in ALONE:
         raise ConfigError(f"template {template!r}: `{name}` stands alone, with no offset.")
-    if not is_word_field(name) and name not in (*MATCH_FIELDS, *other_fields):
+    if not is_word_field(name) and name not in (*MATCH_FIELDS, *BRACKET_FIELDS, *other_fields):
         known = [*WHOLE_WORD_FIELDS, "prefix3", "suffix3", "ngram4", "cluster256"]
-        known += [*MATCH_FIELDS, *other_fields]
+        known += [*MATCH_FIELDS, *BRACKET_FIELDS, *other_fields]
         raise ConfigError(
             f"template {template!r}: unknown field {name!r}. {suggest(name, known)} "
             "An input column needs a name under `columns`."

@@ -9,6 +9,7 @@ import numpy as np
 from finener.arrays import Array, Features, Rows, offsets
 from finener.caching import BatchCache
 from finener.config.templates import (
+    BRACKET_FIELDS,
     CLUSTER_FIELD,
     GIVEN,
     MATCH_FIELDS,
@@ -18,6 +19,7 @@ from finener.config.templates import (
 )
 from finener.corpus.documents import Sentence
 from finener.errors import InputError
+from finener.features.brackets import bracket_codes, bracket_fields
 from finener.features.gazetteers import Spelling
 from finener.features.given import GivenExtractor, require_words
 from finener.features.index import CHUNK, AttributeIndex, Attributes
@@ -54,7 +56,11 @@ class Extractor:
         given = list(dict.fromkeys(map(_centred, neighbours)))
         joins = [slot for slot in recipe.slots if slot not in of_one_word]
 
+        in_joins = {field.name for field in _fields(joins)}
+        self._of_brackets = in_joins.intersection(BRACKET_FIELDS).difference(config.columns)
         shared = [field for field in _fields(joins) if is_word_field(field.name)]
+        if self._of_brackets:  # Their values are other tokens' norms, which then come first.
+            shared = list(dict.fromkeys([Field("norm"), *shared]))
         self._word_fields = list(dict.fromkeys(shared + _fields(of_one_word)))
         self._token_fields = [field for field in _fields(joins) if field not in shared]
         self._word_slots = self._table(own + given, self._word_fields)
@@ -63,8 +69,8 @@ class Extractor:
             [(given.index(_centred(slot)), _offset(slot)) for slot in neighbours], np.int32
         ).reshape(-1, 2)
         # A word's row: values for the joins, own attributes, given attributes, its row of the
-        # vectors, and its hash for the gazetteers.
-        self._cuts = np.cumsum([len(shared), len(own), len(given), 1]).tolist()
+        # vectors, its code as a bracket, and its hash for the gazetteers.
+        self._cuts = np.cumsum([len(shared), len(own), len(given), 1, 1]).tolist()
         self._cache = BatchCache[bytes](CACHED_WORDS)
 
         edges = np.repeat(np.array([[BEFORE], [AFTER]], np.int32), len(self._word_fields), axis=1)
@@ -79,7 +85,7 @@ class Extractor:
         words = chain.from_iterable([sentence.words for sentence in sentences])
         word = np.fromiter(map(numbers.__getitem__, words), np.int32, starts[-1])
         rows = self._rows(list(numbers))
-        shared, own, given, row, spelling = (
+        shared, own, given, row, code, spelling = (
             rows[:, a:b] for a, b in pairwise([0, *self._cuts, None])
         )
 
@@ -94,9 +100,13 @@ class Extractor:
             )
         if self._recipe.config.patterns:
             marks["pattern"] = self._patterns.marks(sentences, starts)
+        if self._of_brackets:
+            brackets = bracket_fields(code[word, 0], shared[word, 0], starts)
         for column, field in enumerate(self._token_fields, start=n_shared):
             if field.name in MATCH_FIELDS:
                 values[:, column] = self._match_values(field)[marks[field.name][:, field.place]]
+            elif field.name in self._of_brackets:
+                values[:, column] = brackets[:, BRACKET_FIELDS.index(field.name)]
             else:
                 cells = chain.from_iterable(self._column(s, field.name) for s in sentences)
                 values[:, column] = self.index.value_ids(cells, add=self._grows)
@@ -126,7 +136,8 @@ class Extractor:
             values[:, column] = self.index.value_ids(texts, add=self._grows)
         ids = self._attributes(values, offsets([len(words)]), self._word_slots)
         spelling = [self._spelling(words).view(np.int32)] if recipe.gazetteers else []
-        return np.hstack([values[:, : self._cuts[0]], ids, row[:, None], *spelling])
+        shared, codes = values[:, : self._cuts[0]], bracket_codes(words)
+        return np.column_stack([shared, ids, row, codes, *spelling])
 
     def _with_vectors(self, own: Array, row: Array) -> Rows:
         """The words' own attributes, then `vector=1`, `vector=2` and so on, which have values."""

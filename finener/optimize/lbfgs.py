@@ -120,7 +120,7 @@ class LBFGS:
         self.weight_norm = self._trial_norm
 
     def _find_direction(self) -> None:
-        """-Hg, or a step of length 1 if there is no history or its last step showed no curvature."""
+        """-Hg, or a step of length 1 if no last step has shown any curvature."""
         if self._history and self._two_loop():
             return
         self._history.clear()
