@@ -51,7 +51,8 @@ class Model:
     def meaning(self) -> Meaning:
         if self.inventory and self.inventory.several:  # The chain knows only mentions' first types.
             return lambda _: self.labels.types
-        return chain_meaning(self.inventory, self.typer is not None)
+        is_coarse = self.typer is not None and self.labels.types != self.types
+        return chain_meaning(self.inventory, is_coarse)
 
     def check_type(self, label: str) -> None:
         """Refuse to pin a type that the model cannot give. An empty one is any."""
@@ -159,9 +160,9 @@ class Model:
         return cls(recipe, attributes, labels, chain, training, mentions, inventory, typer)
 
 
-def chain_meaning(inventory: Inventory | None, is_tree: bool) -> Meaning:
-    """A tree model's chain knows only the top level."""
-    return literal if not inventory else inventory.tops if is_tree else inventory.meant_by
+def chain_meaning(inventory: Inventory | None, is_coarse: bool) -> Meaning:
+    """A coarse chain knows only the top level."""
+    return literal if not inventory else inventory.tops if is_coarse else inventory.meant_by
 
 
 def names_word(attributes: Attributes, config: Config) -> Array:

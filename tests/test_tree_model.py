@@ -30,9 +30,18 @@ SMALL = [
 ]
 
 
-@pytest.fixture(scope="module")
-def small():
-    return Recognizer.train(SMALL, Config(separator="-", features=["bias", "word"], tree_c2=0.1))
+@pytest.fixture(scope="module", params=[3, 4], ids=["top-level chain", "fine chain"])
+def small(request):
+    settings = {"features": ["bias", "word"], "tree_c2": 0.1, "tree_fine_types": request.param}
+    return Recognizer.train(SMALL, Config(separator="-", **settings))
+
+
+def test_the_chain_knows_the_fine_types_only_if_they_are_few(small):
+    fine = ["loc", "loc-city", "loc-stop", "per"]
+    assert small.model.labels.types == {3: ["loc", "per"], 4: fine}[small.config.tree_fine_types]
+    (marginals,) = small.marginals([WORDS])
+    assert set(marginals[1]) == {"O", "B-loc", "I-loc", "B-per", "I-per"}
+    assert sum(marginals[1].values()) == pytest.approx(1)
 
 
 def type_given_span(recognizer, start, end):
@@ -102,10 +111,10 @@ def test_typer_gradient_matches_central_differences(several):
     assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("structure", ["chain", "tree"])
-def test_coarse_labels_are_not_learnt_as_the_inner_type(structure):
+@pytest.mark.parametrize("settings", [{"structure": "chain"}, {}, {"tree_fine_types": 0}])
+def test_coarse_labels_are_not_learnt_as_the_inner_type(settings):
     coarse = [Sentence(["in", "San", "Remo"], [Span(1, 3, "loc?")])] * 9
-    recognizer = Recognizer.train(SMALL + coarse, Config(separator="-", structure=structure))
+    recognizer = Recognizer.train(SMALL + coarse, Config(separator="-", **settings))
     assert recognizer.tag_sentences([WORDS]) == [[(1, 3, "loc-city")]]
 
 

@@ -61,7 +61,7 @@ class Config:
     temperature: float = setting(
         0.0, "Divides the trained weights, to calibrate confidence; 0 sets it by `margin`."
     )
-    prune: float = setting(0.05, "After training, drop state weights up to this size.")
+    prune: float = setting(0.03, "After training, drop state weights up to this size.")
 
     taxonomy: str = setting("", "A file of `child TAB parent` lines, or nested YAML.")
     separator: str = setting("", "Derive a taxonomy from names: with `-`, `a-b` is below `a`.")
@@ -70,10 +70,11 @@ class Config:
         "`auto` is `tree` with a taxonomy or several types a mention, and otherwise `chain`.",
         choices=["auto", "chain", "tree"],
     )
-    tree_c2: float = setting(1.0, "`c2` for the tree CRF that types mentions.")
-    tree_trust: float = setting(
-        1.0, "The weight of the chain's top-level log probability in typing."
+    tree_fine_types: int = setting(
+        24, "With more types than this, a tree model's chain knows only the top level."
     )
+    tree_c2: float = setting(1.0, "`c2` for the tree CRF that types mentions.")
+    tree_trust: float = setting(1.0, "The weight of the chain's log probability in typing.")
 
     algorithm: str = setting(
         "lbfgs",

@@ -32,9 +32,16 @@ def shown_names(labels: Labels) -> list[str]:
 
 
 def token_marginals(decoder: Decoder) -> Iterator[list[dict[str, float]]]:
-    """For each sentence and token, the probability of each of the chain's tags, as BIO."""
-    names = np.array(shown_names(decoder.model.labels), object)
-    tags, column = np.unique(names, return_inverse=True)
+    """For each sentence and token, the probability of each BIO tag; in a tree, of the top level."""
+    model = decoder.model
+    names = shown_names(model.labels)
+    if model.typer:
+        tops = [model.columns.inventory.path(label)[0] for label in model.labels.types]
+        names = [
+            name.removesuffix(model.labels.types[kind]) + tops[kind] if kind >= 0 else name
+            for name, kind in zip(names, model.labels.type, strict=True)
+        ]
+    tags, column = np.unique(np.array(names, object), return_inverse=True)
     merged = decoder.lattice.posterior.marginals @ np.eye(len(tags))[column]
     for low, high in pairwise(decoder.features.starts):
         yield [dict(zip(tags, row, strict=True)) for row in merged[low:high].tolist()]

@@ -116,7 +116,7 @@ def _type_contest(decoder: Decoder, number: int, entity: Prediction) -> Contest 
     reasons = [Reason(share, mention_feature_name(model, a)) for a, share in shares]
     differ = side != 0
     evidence = (scores[differ] - model.typer.scores(mention)[0, differ]) @ side[differ]
-    reasons.append(Reason(float(evidence), "the chain's top-level type"))
+    reasons.append(Reason(float(evidence), "the chain's type"))
     return _contest([Span(entity.start, entity.end, label) for label in answer], reasons)
 
 

@@ -114,8 +114,8 @@ class Decoder:
         scores = model.typer.scores(pool(self.features, first, end, model.names_word))
         if not columns.inventory.several:
             # By where it stops, as a type under two top-level ones has only one in the chain.
-            tops = [model.labels.types.index(model.meaning(label)[0]) for label in model.types]
-            evidence = np.log(by_type.clip(LEAST_EVIDENCE))[:, tops]
+            kinds = [model.labels.types.index(model.meaning(label)[0]) for label in model.types]
+            evidence = np.log(by_type.clip(LEAST_EVIDENCE))[:, kinds]
             scores[:, columns.stops] += model.config.tree_trust * evidence
         spans = zip(first.tolist(), end.tolist(), strict=True) if self._pins else ()
         for row, (start, stop) in enumerate(spans):

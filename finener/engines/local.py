@@ -26,7 +26,7 @@ class LocalEngine:
 
     def __init__(self, workers: int = 1) -> None:
         self.cores = workers
-        self._workers = Workers(workers)
+        self._workers = Workers()
         self._keys = count()
 
     def __enter__(self) -> Self:

@@ -25,28 +25,21 @@ def available_cores() -> int:
 
 
 class Workers:
-    """`count` workers. The first is this process, so one worker costs nothing."""
+    """As many workers as there are jobs. The first is this process, so one worker costs nothing."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self) -> None:
         self._store: Store = {}
         self._children: list[tuple[multiprocessing.Process, Any]] = []
-        for _ in range(count - 1):
-            ours, theirs = multiprocessing.Pipe()
-            process = multiprocessing.Process(target=_serve, args=(theirs,), daemon=True)
-            process.start()
-            theirs.close()  # So that the pipe closes when the worker dies.
-            self._children.append((process, ours))
 
     def run(self, jobs: Sequence[Job]) -> list[Any]:
         """Run job i on worker i, all at once. After an error, the workers are closed."""
         (function, arguments), *others = jobs
-        children = self._children[: len(others)]
         try:
-            for (process, pipe), job in zip(children, others, strict=True):
+            for (process, pipe), job in zip(self._children, others, strict=False):
                 _talk(process, pipe.send, job)
+            self._children.extend(map(_start, others[len(self._children) :]))
             results = [function(self._store, *arguments)]
-            for process, pipe in children:
+            for process, pipe in self._children[: len(others)]:
                 result, error = _talk(process, pipe.recv)
                 if error:
                     raise error
@@ -65,6 +58,15 @@ class Workers:
             pipe.close()
 
 
+def _start(job: Job) -> tuple[multiprocessing.Process, Any]:
+    """A forked worker inherits its first job, which spares pickling a corpus or a model."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.Process(target=_serve, args=(theirs, [job]), daemon=True)
+    process.start()
+    theirs.close()  # So that the pipe closes when the worker dies.
+    return process, ours
+
+
 def _talk(process: multiprocessing.Process, action: Callable[..., Any], *message: Any) -> Any:
     try:
         return action(*message)
@@ -76,7 +78,7 @@ def _talk(process: multiprocessing.Process, action: Callable[..., Any], *message
         ) from None
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection, first: list[Job]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends us.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     logging.getLogger("finener").disabled = True  # The parent speaks for all.
@@ -84,7 +86,7 @@ def _serve(pipe: Connection) -> None:
     store: Store = {}
     try:
         while True:
-            pipe.send(attempt(store, *pipe.recv()))
+            pipe.send(attempt(store, *(first.pop() if first else pipe.recv())))
     except (EOFError, OSError):
         os._exit(1)
 

@@ -101,7 +101,7 @@ class StreamTagger:
         if not formats.reads_tokens:
             self._recognizer.tokenize([])
         self._recognizer.tag_sentences([])
-        self._workers = Workers(count)
+        self._workers = Workers()
         self._workers.run([(_keep, (self._recognizer,))] * count)
         return self._workers
 

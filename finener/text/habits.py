@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, compress, count, pairwise
 from typing import Any, Self
 
 from finener.text.normalise import URL
@@ -51,7 +51,10 @@ def count_habits(
     sentences: Iterable[Sequence[str]], entities: Iterable[Sequence[str]] = ()
 ) -> Counter[Any]:
     """The evidence in some sentences and their entities. The counts of several parts add up."""
-    tokens = list(chain.from_iterable(chain(words, " ") for words in sentences))
+    tokens: list[str] = []
+    for words in sentences:
+        tokens += words
+        tokens.append(" ")
     counts, marks = Counter[Any](), set()
     for written, times in Counter(tokens).items():
         word = unicodedata.normalize("NFC", written)  # A combining accent is no mark.
@@ -65,11 +68,8 @@ def count_habits(
                 counts["joined", _setting(word, found.start())] += times
             if 1 < len(word) <= LONGEST_WHOLE and not _OPEN_CLASS.match(word):
                 counts["whole", word] += times
-    alone = Counter(
-        (tokens[at - 1], word, tokens[at + 1][:1])
-        for at, word in enumerate(tokens)
-        if word in marks
-    )
+    places = compress(count(), map(marks.__contains__, tokens))
+    alone = Counter((tokens[at - 1], tokens[at], tokens[at + 1][:1]) for at in places)
     for (before, mark, after), times in alone.items():
         before = unicodedata.normalize("NFC", before)
         left, right = tuple(_setting(before[-3:] + mark + after, len(before[-3:]))[::2])

@@ -82,7 +82,9 @@ class Trainer:
         if init:
             fitting.warm = WarmStart(init, corpus.attributes, config.features)
 
-        labels, found = fitting.chain(chain_meaning(inventory, is_tree))
+        # Fine types help a chain to find spans, but its cost grows with their square.
+        many = inventory and (inventory.several or len(inventory.types) > config.tree_fine_types)
+        labels, found = fitting.chain(chain_meaning(inventory, is_tree and bool(many)))
         typer = fitting.typer(inventory, answers) if inventory and is_tree else None
         is_kept = found.layout.sizes > 0
         is_kept[0] = True  # The null attribute.
