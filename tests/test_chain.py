@@ -11,7 +11,7 @@ from finener import Config
 from finener.arrays import Features, Rows, aligned_zeros, offsets
 from finener.crf.batches import Batches
 from finener.crf.inference import Inference, MoveCounts, Workspace
-from finener.crf.linear import Layout
+from finener.crf.linear import Layout, Linear
 from finener.crf.objective import ChainLoss, Examples
 from finener.kernels.simd import padded
 from finener.labelling.labels import Labels
@@ -186,3 +186,13 @@ def test_a_million_terms_of_one_sign_are_summed_without_drift():
     weights, gradient = np.zeros((2, 2 * n + 1 + transitions.n_weights), np.float32)
     ChainLoss(examples, layout, transitions, np.zeros((n, n)))(weights, gradient)
     assert_allclose(gradient[[1, n + 1, 2 * n]], tokens / n, rtol=2e-5)
+
+
+def test_items_that_repeat_are_packed_whole():
+    linear = Linear(Layout.from_sizes(np.array([0, 5, 1]), np.r_[0:5, 2], 5), np.float32)
+    weights, table = np.arange(1, 7, dtype=np.float32), linear.matrix(linear.n_dense)
+    linear.fill_table(weights, table)
+    items = linear.pack(Rows.from_matrix(np.array([[1, 2]], np.int32)), np.zeros(100, np.int32))
+    assert (len(items.dense_at), len(items.sparse_weight)) == (100, 100)
+    linear.score(items, table, weights, scores := linear.matrix(100))
+    assert (scores[:, :5] == [1, 2, 9, 4, 5]).all()

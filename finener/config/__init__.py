@@ -61,7 +61,7 @@ class Config:
     temperature: float = setting(
         0.0, "Divides the trained weights, to calibrate confidence; 0 sets it by `margin`."
     )
-    prune: float = setting(0.03, "After training, drop state weights up to this size.")
+    prune: float = setting(0.01, "After training, drop state weights up to this size.")
 
     taxonomy: str = setting("", "A file of `child TAB parent` lines, or nested YAML.")
     separator: str = setting("", "Derive a taxonomy from names: with `-`, `a-b` is below `a`.")

@@ -71,8 +71,11 @@ class Linear:
         return matrix
 
     def pack(self, rows: Rows, order: Array | None = None) -> Packed:
-        """Prepare these distinct items, in this order, for scoring."""
-        order = np.arange(rows.n_items) if order is None else order
+        """Prepare these items, in this order, for scoring. They may repeat."""
+        if order is None:
+            order, entries = np.arange(rows.n_items), len(rows.ids)
+        else:
+            entries = int((rows.start[1:] - rows.start[:-1])[order].sum())
         starts, valued = np.zeros((2, len(order) + 1), np.int64), len(rows.values) > 0
 
         def packed(dense: int, sparse: int) -> Packed:
@@ -88,7 +91,7 @@ class Linear:
             linear.pack(rows, order, self._where, self.layout.label, self.width, out)
             return out
 
-        most = len(rows.ids), len(rows.ids) * self._dense_from
+        most = entries, entries * self._dense_from
         if most[1] > ROOM_TO_SPARE:
             packed(0, 0)  # Only counts.
             return packed(*starts[:, -1])
