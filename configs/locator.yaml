@@ -2,7 +2,9 @@
 # corpora of their six types: location, city, street, stop, route and distance.
 # Add lists of names with --gazetteer.
 lang: de
-delta: 0.02
+structure: tree  # A second model types each span, from the whole mention and its sentence.
+c2: 2
+feature.all_labels_from: 10
 
 features: [
   bias, word, norm, shape, brief, ngram3, ngram4,
@@ -16,6 +18,7 @@ features: [
   "norm[-4..-1]", "norm[1..4]", "norm[-15..-5]", "norm[5..15]",
   pattern, "pattern[-1]", "pattern[1]",
   gazetteer, gazetteer brief, "gazetteer[-2]", "gazetteer[-1]", "gazetteer[1]", "gazetteer[2]",
+  "gazetteer[-6..-3]", "gazetteer[3..6]",
   vector, cluster512, "cluster128[-1]", "cluster128[1]",
 ]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import yaml
 
 from finener.errors import InputError
-from finener.files import LINE_END, PathLike, count_lines, display_name, read_available
+from finener.files import LINE_END, PathLike, count_lines, display_name, read_text
 from finener.hierarchy.graph import Hierarchy, HierarchyCycle
 
 MAX_CHARACTERS = 5_000_000
@@ -32,15 +32,12 @@ class _Entry(NamedTuple):
     line: int
 
 
-def read_taxonomy(path: PathLike, encoding: str = "utf-8") -> Hierarchy:
+def read_taxonomy(path: PathLike, encoding: str | None = None) -> Hierarchy:
     """Read YAML if the name ends in .yaml, .yml or .json, and otherwise child TAB parent.
 
     Nodes are numbered as they are first met. A type may have several parents.
     """
-    name, text = display_name(path), ""
-    for part in read_available(path, encoding):
-        if len(text := text + part) > MAX_CHARACTERS:
-            raise InputError(f"{name}: over {MAX_CHARACTERS:,} characters. Is this the taxonomy?")
+    name, text = display_name(path), read_text(path, encoding, MAX_CHARACTERS)
     nested = os.fspath(path).lower().removesuffix(".gz").endswith((".yaml", ".yml", ".json"))
     first_line: dict[str, int] = {}
     edge_line: dict[tuple[str, str], int] = {}

@@ -120,13 +120,16 @@ class LBFGS:
         self.weight_norm = self._trial_norm
 
     def _find_direction(self) -> None:
-        """-Hg, or a step of length 1 if no last step has shown any curvature."""
+        """-Hg or, if no last step has shown any curvature, a multiple of -Dg."""
         if self._history and self._two_loop():
             return
         self._history.clear()
         self._precondition(np.zeros(0))
-        length = np.sqrt(np.square(self._direction, dtype=np.float64).sum())
-        self._direction *= -1 / length if length else 0
+        if self.weight_norm:  # A step of length 1, as the minimum may be near.
+            size = np.sqrt(np.square(self._direction, dtype=np.float64).sum())
+        else:  # Polyak's step, to where the tangent says that the loss is 0.
+            size = (self._direction * self._steepest).sum(dtype=np.float64) / (abs(self.loss) or 1)
+        self._direction *= -1 / size if size else 0
 
     def _two_loop(self) -> bool:
         history, sy = self._history, self._sy
