@@ -54,6 +54,12 @@ class Model:
         is_coarse = self.typer is not None and self.labels.types != self.types
         return chain_meaning(self.inventory, is_coarse)
 
+    @property
+    def chain_trust(self) -> float:
+        """A chain with the fine types has seen much of the typer's evidence, so it counts half."""
+        is_fine = self.labels.types == self.types and len(self.types) <= self.config.tree_fine_types
+        return self.config.tree_trust / (2 if is_fine else 1)
+
     def check_type(self, label: str) -> None:
         """Refuse to pin a type that the model cannot give. An empty one is any."""
         meant = self.inventory.meant_by(label) if self.inventory else literal(label)

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from finener.arrays import Array
 from finener.config import Config
+from finener.crf.counts import energy_at_scale
 from finener.engines.local import LocalEngine
 from finener.errors import ConfigError, FinenerError, InputError, suggest
 from finener.hierarchy.graph import Hierarchy, as_hierarchy
@@ -237,14 +238,11 @@ def _hidden_start(features: Any, labels: Array, c2: float, hidden: int) -> tuple
 
 
 def _energy(features: Any, labels: Array, c2: float) -> Array:
-    """The optimiser scales each weight's steps by 1/√(energy + 2·c2), which suits features of 1.
-
-    This lets larger features, and the intercepts, which no penalty curves, move just as fast.
-    """
+    """So that large features, and the intercepts, which no penalty curves, move fast enough."""
     squares = features.astype(np.float64) ** 2
     in_gold = squares.T @ sparse.csr_array(labels == 1, dtype=np.float64)
     size = np.maximum(squares.sum(axis=0) / (squares != 0).sum(axis=0), 1)[:, None]
-    energy: Array = ((in_gold.toarray() if sparse.issparse(in_gold) else in_gold) + size - 1) * size
+    energy = energy_at_scale(in_gold.toarray() if sparse.issparse(in_gold) else in_gold, size)
     counts = (labels == 1).sum(axis=0) + 1.0
     energy[-1] = (INTERCEPT**2 * counts) ** 2 / (counts + 2 * c2)
     return energy

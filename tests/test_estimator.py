@@ -149,3 +149,16 @@ def test_a_parameter_with_no_meaning_is_named():
 def test_bad_input_is_refused(sentences, labels, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         CRF(**options).fit(sentences, labels)
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e8])
+def test_the_scale_of_a_feature_does_not_change_the_optimum(scale):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(50, 8, 3))
+    labels = np.array(["a", "b", "c"])[(values + rng.normal(size=values.shape)).argmax(axis=2)]
+
+    def loss(first):
+        items = [[{"x": first * x, "y": y, "z": z} for x, y, z in own] for own in values.tolist()]
+        return CRF(c2=0).fit(items, labels.tolist()).training_log_.iterations[-1]["loss"]
+
+    assert loss(scale) == pytest.approx(loss(1), rel=1e-3)

@@ -72,6 +72,7 @@ def test_a_full_disk_spares_the_old_model(recognizer, write, tmp_path, monkeypat
     [
         ("format-1-chain", [0.997, 0.532, 0.201, 0.499, 0.730]),
         ("format-1-tree", [0.918, 0.463, 0.341, 0.557, 0.595]),
+        ("format-2-tree", [0.996, 0.522, 0.219, 0.456, 0.841]),
     ],
 )
 def test_a_model_of_each_released_format_opens_and_tags_as_it_did(name, confidences):
@@ -84,3 +85,9 @@ def test_a_model_of_each_released_format_opens_and_tags_as_it_did(name, confiden
         ("Köln", "city"),
     ]  # fmt: skip
     assert [entity.confidence for entity in found] == pytest.approx(confidences, abs=1e-3)
+
+
+def test_a_format_1_tree_model_is_retrained_with_the_chain_that_it_had(tmp_path):
+    old = Recognizer.load(ROOT / "tests" / "models" / "format-1-tree.model")
+    old.save(tmp_path / "m")
+    assert Recognizer.load(tmp_path / "m").config.tree_fine_types == old.config.tree_fine_types == 0

@@ -263,3 +263,29 @@ def test_in_one_column_a_token_may_hold_spaces(cli, model, write):
         "#",
     ]
     assert output.count("\t") == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("a.csv", f'text,category\n"{TEXT}",S-Bahn\n"{TEXT}",U-Bahn\n'),
+        ("a.tsv", f'category\ttext\nS-Bahn\t"{TEXT * 2000}"\nU-Bahn\t{TEXT}\n'),
+    ],
+    ids=["cells like tags", "a long quoted text"],
+)
+def test_a_table_of_texts_keeps_its_rows_and_fields(cli, model, write, name, table):
+    records = json_lines(cli("tag", "-m", model, write(table, name), "--to", "jsonl").stdout)
+    assert [record["category"] for record in records] == ["S-Bahn", "U-Bahn"]
+
+
+def test_a_field_that_is_moved_aside_overwrites_no_other(cli, model):
+    line = '{"text": "a", "entities": "x", "input_entities": [{"start": 0, "end": 1}]}'
+    (record,) = json_lines(cli("tag", "-m", model, "--from", "jsonl", stdin=line).stdout)
+    assert record["input_entities"] == [{"start": 0, "end": 1}]
+    assert record["input_input_entities"] == "x"
+
+
+def test_a_header_that_is_not_text_is_not_skipped(cli, model, write):
+    path = write(b"gr\xf6\xdfe,text\n1,bei Bonn\n", "a.csv")
+    result = cli("tag", "-m", model, path, "--on-error", "skip", status=1)
+    assert "a.csv:1: the header is not text" in error_line(result)

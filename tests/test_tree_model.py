@@ -111,11 +111,12 @@ def test_typer_gradient_matches_central_differences(several):
     assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("settings", [{"structure": "chain"}, {}, {"tree_fine_types": 0}])
+@pytest.mark.parametrize("settings", [{"structure": "chain"}, {}])
 def test_coarse_labels_are_not_learnt_as_the_inner_type(settings):
     coarse = [Sentence(["in", "San", "Remo"], [Span(1, 3, "loc?")])] * 9
     recognizer = Recognizer.train(SMALL + coarse, Config(separator="-", **settings))
     assert recognizer.tag_sentences([WORDS]) == [[(1, 3, "loc-city")]]
+    assert not recognizer.model.typer or recognizer.model.labels.types == ["loc", "per"]
 
 
 @pytest.mark.parametrize("structure", ["chain", "tree"])

@@ -102,3 +102,15 @@ def test_a_signal_leaves_nothing_behind(method, victim, number, status, write, t
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
     assert model.read_bytes() == b"the old model"
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_spawned_worker_that_dies_at_once_is_an_error_and_no_hang(write):
+    unguarded = write(
+        "import multiprocessing\n"
+        "from finener.engines.workers import Workers\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "Workers().run([(max, (bytes(10**7),))] * 2)\n",
+        "script.py",
+    )
+    done = subprocess.run([sys.executable, unguarded], capture_output=True, text=True, timeout=60)
+    assert "WorkerError: worker process" in done.stderr

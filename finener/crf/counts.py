@@ -37,24 +37,47 @@ def count_pairs(
 
 
 def choose_weights(
-    parts: Iterable[Counts], n_attributes: int, n_labels: int, least: float, all_labels_from: float
+    parts: Iterable[Counts],
+    n_attributes: int,
+    n_labels: int,
+    least: float,
+    all_labels_from: float,
+    by_scale: bool = False,
 ) -> tuple[Layout, Array]:
     """Give a weight to each pair seen `least` times or more; return each weight's energy too.
 
     An attribute seen `all_labels_from` times gets a weight for every label. Attribute 0, the
-    null attribute, gets none.
+    null attribute, gets none. With `by_scale`, the energies are those of `energy_at_scale`.
     """
     shape = n_attributes, n_labels
     tables = (sparse.csr_array((c.times + 1j * c.energy, c[:2]), shape) for c in parts)
     pairs: Any = reduce(operator.add, tables)  # One part at a time, as there may be many.
-    times = pairs.real.sum(axis=1)
+    sums = pairs.sum(axis=1)
+    times = sums.real
     pairs.data[(pairs.data.real < least) | (np.arange(pairs.nnz) < pairs.indptr[1])] = 0
     pairs.eliminate_zeros()
     seen = Layout(pairs.indptr.astype(np.int32), pairs.indices.astype(np.uint16), n_labels)
-    if all_labels_from == np.inf:
-        return seen, pairs.data.imag.copy()
+    layout, energy = _with_full_rows(seen, pairs.data.imag, times >= all_labels_from)
+    if by_scale and (sums.imag > times).any():
+        square = np.repeat(np.maximum(sums.imag / np.maximum(times, 1), 1), layout.sizes)
+        energy = energy_at_scale(energy, square)
+    return layout, energy
 
-    is_full = (times >= all_labels_from) & (seen.sizes > 0)
+
+def energy_at_scale(energy: Array, square: Array) -> Array:
+    """For features whose mean `square` is over 1.
+
+    L-BFGS divides a weight's steps by √energy, and those of a feature x times as large should be
+    x² times as short.
+    """
+    scaled: Array = np.minimum((energy + square.astype(np.float64) - 1) * square, 1e38)
+    return scaled.astype(np.float32)
+
+
+def _with_full_rows(seen: Layout, energy: Array, is_common: Array) -> tuple[Layout, Array]:
+    is_full, n_labels = is_common & (seen.sizes > 0), seen.n_labels
+    if not is_full.any():
+        return seen, energy.copy()
     sizes = np.where(is_full, n_labels, seen.sizes)
     layout = Layout.from_sizes(sizes, ranges(np.zeros_like(sizes), sizes), n_labels)
     places = np.where(
@@ -64,5 +87,5 @@ def choose_weights(
     )
     layout.label[places] = seen.label
     energies = np.zeros(len(layout.label), np.float32)
-    energies[places] = pairs.data.imag
+    energies[places] = energy
     return layout, energies

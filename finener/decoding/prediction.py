@@ -116,7 +116,7 @@ class Decoder:
             # By where it stops, as a type under two top-level ones has only one in the chain.
             kinds = [model.labels.types.index(model.meaning(label)[0]) for label in model.types]
             evidence = np.log(by_type.clip(LEAST_EVIDENCE))[:, kinds]
-            scores[:, columns.stops] += model.config.tree_trust * evidence
+            scores[:, columns.stops] += model.chain_trust * evidence
         spans = zip(first.tolist(), end.tolist(), strict=True) if self._pins else ()
         for row, (start, stop) in enumerate(spans):
             several = self._pinned_sets.get((start, stop))

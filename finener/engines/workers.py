@@ -35,9 +35,15 @@ class Workers:
         """Run job i on worker i, all at once. After an error, the workers are closed."""
         (function, arguments), *others = jobs
         try:
-            for (process, pipe), job in zip(self._children, others, strict=False):
+            for number, job in enumerate(others):
+                if number == len(self._children):
+                    # A forked worker inherits its first job, which spares pickling a corpus.
+                    inherited = [job] if multiprocessing.get_start_method() == "fork" else []
+                    self._children.append(_start(inherited))
+                    if inherited:
+                        continue
+                process, pipe = self._children[number]
                 _talk(process, pipe.send, job)
-            self._children.extend(map(_start, others[len(self._children) :]))
             results = [function(self._store, *arguments)]
             for process, pipe in self._children[: len(others)]:
                 result, error = _talk(process, pipe.recv)
@@ -58,10 +64,9 @@ class Workers:
             pipe.close()
 
 
-def _start(job: Job) -> tuple[multiprocessing.Process, Any]:
-    """A forked worker inherits its first job, which spares pickling a corpus or a model."""
+def _start(inherited: list[Job]) -> tuple[multiprocessing.Process, Any]:
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.Process(target=_serve, args=(theirs, [job]), daemon=True)
+    process = multiprocessing.Process(target=_serve, args=(theirs, inherited), daemon=True)
     process.start()
     theirs.close()  # So that the pipe closes when the worker dies.
     return process, ours
@@ -78,7 +83,7 @@ def _talk(process: multiprocessing.Process, action: Callable[..., Any], *message
         ) from None
 
 
-def _serve(pipe: Connection, first: list[Job]) -> None:
+def _serve(pipe: Connection, inherited: list[Job]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends us.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     logging.getLogger("finener").disabled = True  # The parent speaks for all.
@@ -86,7 +91,7 @@ def _serve(pipe: Connection, first: list[Job]) -> None:
     store: Store = {}
     try:
         while True:
-            pipe.send(attempt(store, *(first.pop() if first else pipe.recv())))
+            pipe.send(attempt(store, *(inherited.pop() if inherited else pipe.recv())))
     except (EOFError, OSError):
         os._exit(1)
 

@@ -102,7 +102,8 @@ class Recipe:
 
     @classmethod
     def from_parts(cls, parts: Parts) -> Self:
-        config = Config().with_settings(parts.mapping("settings"))
+        # Format 1 lacks this setting: a tree model's chain always had the top level.
+        config = Config(tree_fine_types=0).with_settings(parts.mapping("settings"))
         habits = Habits(**parts.mapping("habits"))
         for table in (habits.marks, habits.tokens, habits.words, habits.run_on):
             require(isinstance(table, dict) and all(table), "habits")

@@ -43,7 +43,10 @@ def with_field(fields: dict[str, Any], name: str, value: Any) -> dict[str, Any]:
     """Spans that had the name are replaced. Anything else is kept, as `input_` and the name."""
     old = fields.get(name, [])
     if not (isinstance(old, list) and all(isinstance(o, dict) and "start" in o for o in old)):
-        fields = with_field(fields, f"input_{name}", old)
+        spare = f"input_{name}"
+        while spare in fields:
+            spare = f"input_{spare}"
+        fields = fields | {spare: old}
     return fields | {name: value}
 
 

@@ -10,7 +10,7 @@ from finener.corpus.options import Reading
 from finener.corpus.spreadsheets import UNCLOSED, Row, rows, tidy_cells
 from finener.corpus.tags import PREFIXED
 from finener.errors import InputError, suggest
-from finener.files import LINE_END, Piece
+from finener.files import LINE_END, OTHER_ENCODING, UNDECODED, Piece
 from finener.tagging.records import FAULT_MARK, MAX_TEXT
 
 SEPARATORS = ",;\t"
@@ -18,26 +18,22 @@ SEPARATORS = ",;\t"
 
 def holds_texts(start: Piece, form: str, text_field: str) -> bool:
     """Whether each row of a table is a text and not a token, whatever its extension says."""
+    spaced, is_sure = [], False
+    with suppress(InputError):
+        (line, names, _), separator = _header(start, text_field)
+        at, is_sure = names.index(text_field), line == start.line and not is_header(names)
+        table = [row for row in rows(start, separator) if row.line > line and len(names) > 1]
+        spaced = [" " in cell for row in table for cell in row.cells[at : at + 1]]
+        # A long quoted text may run past the end of `start`.
+        spaced += [True for row in table if row.fault == UNCLOSED and is_sure]
+    # `text` may also be a token, or name a column of tokens, a few of which hold spaces.
+    if sum(spaced) > len(spaced) / 2:
+        return True
     with suppress(InputError):  # The format's own reader will say what is wrong.
         layout = detect_layout(start, Reading(format=form))
         if layout and layout.tag is not None and layout.style == PREFIXED:
             return False
-    if form == "csv":
-        return True
-    try:
-        (line, names, _), separator = _header(start, text_field)
-    except InputError:
-        return False
-    at = names.index(text_field)
-    spaced = [
-        " " in cell
-        for row in rows(start, separator)
-        if row.line > line
-        for cell in row.cells[at : at + 1]
-    ]
-    # `text` may also be a token, or name a column of tokens, a few of which hold spaces.
-    is_sure = line == start.line and not is_header(names)
-    return len(names) > 1 and sum(spaced) > (0 if is_sure else len(spaced) / 2)
+    return form == "csv" or (is_sure and any(spaced))
 
 
 def as_json_pieces(pieces: Iterable[Piece], text_field: str) -> Iterator[Piece]:
@@ -48,6 +44,11 @@ def as_json_pieces(pieces: Iterable[Piece], text_field: str) -> Iterator[Piece]:
             piece = unfinished._replace(text=unfinished.text + piece.text)
         if not header and piece.text.strip():
             header, separator = _header(piece, text_field)
+            if UNDECODED in "".join(header.cells):
+                raise InputError(
+                    f"{piece.path}:{header.line}: the header is not text. "
+                    f"Save it as UTF-8, {OTHER_ENCODING}."
+                )
         if not header:
             continue
         table, unfinished = [row for row in rows(piece, separator) if row.line > header.line], None

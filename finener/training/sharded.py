@@ -99,4 +99,5 @@ def lay_out(
         *shape,
         config.feature_minfreq,
         1 if every_pair else scale * config.feature_all_labels_from or np.inf,
+        by_scale=config.algorithm == "lbfgs",
     )

@@ -82,9 +82,8 @@ class Trainer:
         if init:
             fitting.warm = WarmStart(init, corpus.attributes, config.features)
 
-        # Fine types help a chain to find spans, but its cost grows with their square.
-        many = inventory and (inventory.several or len(inventory.types) > config.tree_fine_types)
-        labels, found = fitting.chain(chain_meaning(inventory, is_tree and bool(many)))
+        is_coarse = is_tree and not _suits_fine_chain(inventory, answers, config)
+        labels, found = fitting.chain(chain_meaning(inventory, is_coarse))
         typer = fitting.typer(inventory, answers) if inventory and is_tree else None
         is_kept = found.layout.sizes > 0
         is_kept[0] = True  # The null attribute.
@@ -128,6 +127,13 @@ class Trainer:
             raise InputError("the corpus names no entity type. Label some entities, as B-city.")
         hierarchy = taxonomy_of(named, listed, config.separator)
         return Inventory(hierarchy, _types(answers, hierarchy), several)
+
+
+def _suits_fine_chain(inventory: Inventory | None, answers: shards.Answers, config: Config) -> bool:
+    """Fine types help a chain to find spans, if they are few and the corpus always names them."""
+    if not inventory or inventory.several or len(inventory.types) > config.tree_fine_types:
+        return False
+    return not any(label.endswith(ANY) for label in _labels(answers))
 
 
 def _check_dev(dev: Sequence[Sentence], answers: shards.Answers) -> None:
