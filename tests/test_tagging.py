@@ -215,7 +215,7 @@ def test_copied_numbers_keep_their_value(cli, model, brackets):
 def test_a_field_with_the_name_of_a_result_is_kept(cli, model, write):
     table = write("text,entities,sentences,source,input_entities\nin Köln,a,b,c,d\n", "a.csv")
     (record,) = json_lines(cli("tag", "-m", model, table, "--n-best", 1).stdout)
-    names = "input_entities", "input_sentences", "source", "input_input_entities"
+    names = "input_input_entities", "input_sentences", "source", "input_entities"
     assert [record[name] for name in names] == ["a", "b", "c", "d"]
     assert record["entities"][0]["text"] == "Köln" and record["sentences"][0]["end"] == 7
     tagged = write(json.dumps(record), "a.jsonl")

@@ -176,7 +176,8 @@ def test_a_warm_start_carries_weights_over_by_name(separator):
     old = Recognizer.train(SMALL * 5, config)
     corpus = [Sentence(["neu"], [Span(0, 1, "a-new")]), *reversed(SMALL * 5)]
     features = ["word[-1] word", "word[-1]", "word", "bias"]
-    brief = config.with_settings({"features": features, "max_iterations": 1})
+    standing_still = {"algorithm": "gd", "learning_rate": 1e-9, "max_iterations": 1}
+    brief = config.with_settings({"features": features} | standing_still)
     cold, warm = (Recognizer.train(corpus, brief, init=init).model.training for init in (None, old))
     assert warm["loss"] < cold["loss"] * 0.75
     if separator:
