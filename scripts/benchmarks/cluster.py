@@ -6,14 +6,23 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 from distributed import Client
 
-from benchmarks.harness import BUNDLED, FINENER, REFERENCE, Bench, Result, run, tree_pss_mb
+from benchmarks.harness import (
+    BUNDLED,
+    FINENER,
+    REFERENCE,
+    Bench,
+    Result,
+    in_turns,
+    seconds,
+    tree_pss_mb,
+)
 from finener import Config, Recognizer
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -64,10 +73,14 @@ def times(corpus: Path, model: Path) -> dict[str, list[float]]:
     found = {}
     for name, options in cases.items():
         command = *FINENER, "train", corpus, "-m", model, *options
-        with dask_cluster(2) as cluster:  # Even an idle one would slow the local runs.
-            dask = run(*command, "--cluster", cluster.address)
-        found[name] = [dask.seconds, *(run(*command, "--workers", n).seconds for n in (2, 1))]
+        local = (partial(seconds, *command, "--workers", n) for n in (2, 1))
+        found[name] = in_turns(partial(seconds_on_dask, *command), *local)
     return found
+
+
+def seconds_on_dask(*command: object) -> float:
+    with dask_cluster(2) as cluster:  # Even an idle one would slow the local runs.
+        return seconds(*command, "--cluster", cluster.address)
 
 
 def d1(bench: Bench) -> Iterator[Result]:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import IO, Any, NamedTuple
 
 import psutil
@@ -82,6 +83,16 @@ def timed(call: Callable[..., Any], *arguments: object) -> float:
     started = time.perf_counter()
     call(*arguments)
     return time.perf_counter() - started
+
+
+def in_turns(*measures: Callable[[], float], times: int = 3) -> list[float]:
+    """The median of each. They take turns, so that a slow spell of the machine hits them all."""
+    rounds = [[measure() for measure in measures] for _ in range(times)]
+    return [median(own) for own in zip(*rounds, strict=True)]
+
+
+def seconds(*command: object) -> float:
+    return run(*command).seconds
 
 
 def speed_up(case: str, ours: float, peers: float) -> Result:

@@ -2,11 +2,23 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
-from benchmarks.harness import FINENER, PEER, REFERENCE, Bench, Result, median_run, run, speed_up
+from benchmarks.harness import (
+    FINENER,
+    PEER,
+    REFERENCE,
+    Bench,
+    Result,
+    in_turns,
+    median_run,
+    run,
+    seconds,
+    speed_up,
+)
 from finener.corpus.schemes import spans_from_tags
 from finener.evaluate.scores import score
 
@@ -25,14 +37,19 @@ def logged(bench: Bench, *command: object) -> list[dict[str, float]]:
     return [json.loads(line) for line in (bench.work / "log.jsonl").read_text().splitlines()]
 
 
-def same_loss(bench: Bench, corpus: str, c1: float) -> list[object]:
-    """The command that stops at the first iteration within 1% of CRFsuite's last loss."""
-    goal = 1.01 * bench.peer_training(corpus, c1)["loss"]
-    for limit in (35, 140, 400):
-        for step in logged(bench, *reference(bench, corpus, c1, limit)):
-            if step["loss"] <= goal:
-                return reference(bench, corpus, c1, int(step["iteration"]))
-    raise SystemExit(f"{corpus}: the loss never came within 1% of CRFsuite's")
+def iterations_to_match(bench: Bench, corpus: str, c1: float) -> list[int]:
+    """The first within 1% of CRFsuite's last loss and, if its F1 lags, the first with both."""
+    peer, found = bench.peer_training(corpus, c1), []
+    scored = "--dev", bench.split(corpus, "test"), "-p", "patience=0"  # Only to log the F1.
+    for limit in (25, 70, 200):
+        steps = logged(bench, *reference(bench, corpus, c1, limit), *scored)
+        found = [step for step in steps if step["loss"] <= 1.01 * peer["loss"]]
+        for step in found:
+            if step["dev_f1"] >= peer["f1"] - 0.005:
+                return sorted({int(found[0]["iteration"]), int(step["iteration"])})
+    if not found:
+        raise SystemExit(f"{corpus}: the loss never came within 1% of CRFsuite's")
+    return [int(found[0]["iteration"])]
 
 
 def against_peer(bench: Bench, corpus: str, c1: float, case: str, *command: object) -> Result:
@@ -47,9 +64,9 @@ def against_peer(bench: Bench, corpus: str, c1: float, case: str, *command: obje
 
 def t1(bench: Bench, c1: float = 0.0) -> Iterator[Result]:
     for corpus in bench.corpora:
-        command = same_loss(bench, corpus, c1)
-        case = f"{corpus}, {str(command[-1]).partition('=')[2]} iterations"
-        yield against_peer(bench, corpus, c1, case, *command)
+        for iterations in iterations_to_match(bench, corpus, c1):
+            command = reference(bench, corpus, c1, iterations)
+            yield against_peer(bench, corpus, c1, f"{corpus}, {iterations} iterations", *command)
 
 
 def t2(bench: Bench) -> Iterator[Result]:
@@ -68,9 +85,8 @@ def t3(bench: Bench) -> Iterator[Result]:
 
 
 def t4(bench: Bench) -> Iterator[Result]:
-    command = same_loss(bench, "german-ler", 0.0)
-    rounds = [[run(*command, "--workers", n).seconds for n in (1, 2)] for _ in range(3)]
-    one, two = map(median, zip(*rounds, strict=True))
+    command = reference(bench, "german-ler", 0.0, iterations_to_match(bench, "german-ler", 0.0)[-1])
+    one, two = in_turns(*(partial(seconds, *command, "--workers", n) for n in (1, 2)))
     yield Result("german-ler", f"{two:.2f} s", f"one worker: {one:.2f} s", f"{one / two:.2f}×")
 
 

@@ -2,9 +2,10 @@
 
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import FINENER, Bench, Result, run
+from benchmarks.harness import FINENER, Bench, Result, in_turns, run, seconds
 from finener import read_corpus
 from finener.corpus.documents import sentences_of
 from finener.corpus.schemes import tags_from_spans
@@ -14,13 +15,16 @@ WAYS = 30
 
 def h1(bench: Bench) -> Iterator[Result]:
     for corpus in [*bench.corpora, "mobie"]:
-        model, shown, seconds = bench.work / "model", [], []
-        for options in (["--taxonomy", bench.data / corpus / "taxonomy.tsv"], []):
-            done = run(*FINENER, "train", bench.split(corpus, "train"), "-m", model, *options)
-            f1 = bench.scores(model, bench.split(corpus, "test"))["f1"]
-            shown.append(f"{done.seconds:.1f} s, F1 {100 * f1:.1f}")
-            seconds.append(done.seconds)
-        yield Result(corpus, shown[0], f"flat: {shown[1]}", f"{seconds[1] / seconds[0]:.1f}×")
+        train, test = (bench.split(corpus, name) for name in ("train", "test"))
+        taxonomy = "--taxonomy", bench.data / corpus / "taxonomy.tsv"
+        models = {bench.work / "tree.model": taxonomy, bench.work / "model": ()}
+        commands = [(*FINENER, "train", train, "-m", model, *own) for model, own in models.items()]
+        times = in_turns(*(partial(seconds, *command) for command in commands))
+        tree, flat = (
+            f"{took:.1f} s, F1 {100 * bench.scores(model, test)['f1']:.1f}"
+            for model, took in zip(models, times, strict=True)
+        )
+        yield Result(corpus, tree, f"flat: {flat}", f"{times[1] / times[0]:.1f}×")
 
 
 def h2(bench: Bench) -> Iterator[Result]:
