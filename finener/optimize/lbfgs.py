@@ -22,7 +22,7 @@ class LBFGS:
     The initial inverse Hessian is γ·diag(energy + recent + 2·c2)^-½. A weight's `energy` is its
     feature's sum of squares in the gold data; by Zipf's law these span many orders of magnitude.
     `recent` is a fading sum of its squared gradients. It holds back the few weights that swing,
-    so that the rest can take long steps, which about halves the iterations.
+    so that the rest can take long steps, which saves about a third of the iterations.
     """
 
     def __init__(
